@@ -1,0 +1,91 @@
+"""From a model's raw scores to one scale for every gallery, using the enrolled photos alone.
+
+A score of s means that about one stranger in 10^s would score that high against this gallery. So
+the threshold for a rate f of false acceptance is −log₁₀ f: 2 for 1%.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .errors import require
+from .models import Recogniser
+
+SAMPLE = 200  # enrolled photos that play the stranger
+FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it
+SUSPICIOUS = 3.5  # the score, against someone else, from which a photo may be misfiled
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The tail of strangers' best raw scores: P(best > x) = exp(−(x − location) / scale).
+
+    Without ``evidence``, the scores keep their order but stay below 0, so nobody is named.
+    """
+
+    location: float = 0.0
+    scale: float = 1 / math.log(10)  # these defaults leave scores as they are
+    evidence: bool = True
+
+    def __call__(self, raw: Tensor) -> Tensor:
+        if not self.evidence:
+            return raw - raw.amax(-1, keepdim=True)
+        return (raw - self.location) / (self.scale * math.log(10))
+
+
+def threshold_for(fpir: float) -> float:
+    """The score above which a share ``fpir`` of strangers are expected to fall."""
+    require(
+        isinstance(fpir, int | float) and 0 < fpir < 1,
+        f"fpir must be a fraction above 0 and below 1, such as 0.01, not {fpir!r}",
+    )
+    return -math.log10(fpir)
+
+
+def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
+    """Calibrate a fitted model. Also gives the rows that played the stranger, and their scores."""
+    rows, prior, people = model.sample(SAMPLE), model.prior(), model.people
+    strangers = model.score_without(rows, model.labels)
+    if people < FEWEST_PEOPLE:
+        return Calibration(*prior) if prior else Calibration(evidence=False), rows, strangers
+    location, scale = fit_tail(strangers.amax(1).double().cpu())
+    if prior:
+        trust = people**2 / (people**2 + 25)
+        location += (1 - trust) * (prior.location - location)
+        scale += (1 - trust) * (prior.scale - scale)
+    else:  # a few people say little about all the others, so err toward "unknown"
+        scale *= 1 + 4 / people + 4 / len(rows)
+    return Calibration(location, scale), rows, strangers
+
+
+def fit_tail(scores: Tensor) -> tuple[float, float]:
+    """The location and scale of an exponential tail, fitted to the upper half of ``scores``.
+
+    A misfiled photo makes a few "strangers" score like their true selves. So the fit starts from
+    the quartiles, and leaves out whatever is far beyond the tail that it has found.
+    """
+    low, middle, high = scores.quantile(scores.new_tensor([0.25, 0.5, 0.75]))
+    kept = scores[scores <= middle + 3.5 * (high - low)] if len(scores) >= 20 else scores
+    start = kept.quantile(0.6)
+    excess = (kept[kept >= start] - start).mean()
+    # The spread of the whole sample steadies the mean excess, which rests on few points.
+    scale = max(float(excess + 0.62 * kept.std()) / 2, 1e-6)
+    return float(start) + scale * math.log(0.4), scale
+
+
+def misfiled(
+    model: Recogniser, calibration: Calibration, rows: Tensor, strangers: Tensor
+) -> list[tuple[int, int]]:
+    """Those of ``rows`` that clearly match another person, better than their own, and whom.
+
+    ``strangers`` holds each row's raw scores with its own person left out.
+    """
+    rows = rows[calibration(strangers).amax(1) > SUSPICIOUS]
+    if not len(rows):
+        return []
+    alone = torch.arange(len(model.labels), device=rows.device)
+    best = model.score_without(rows, alone).argmax(1)
+    wrong = best != model.labels[rows]
+    return list(zip(rows[wrong].tolist(), best[wrong].tolist(), strict=True))

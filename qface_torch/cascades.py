@@ -1,0 +1,122 @@
+"""The default face detector: OpenCV's frontal and profile cascades, with their votes pooled."""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from .detection import Face
+
+
+class Look(NamedTuple):
+    """One way of showing a picture to one cascade."""
+
+    profile: bool
+    mirrored: bool = False
+    tilt: float = 0.0
+
+
+FRONTAL = (Look(False),)
+PROFILES = (Look(True), Look(True, True))
+TILTED = (Look(False, tilt=-25), Look(False, tilt=25))
+NODDING = tuple(Look(True, mirrored, tilt) for mirrored in (False, True) for tilt in (-15, 15))
+
+WINDOW = 20  # the side of both cascades, in pixels
+OCTAVES = 5  # so the smallest face is about 1/27 of the picture's shorter side
+SURE = 6  # votes
+LIKELY = 3
+
+
+def find_faces(pixels: np.ndarray) -> list[Face]:
+    """The faces in ``(H, W, 3)`` RGB pixels, largest first.
+
+    Octaves of face size are searched from the largest down. Each costs four times the last, so
+    the search ends at about a quarter of the largest face found.
+    """
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    votes = np.empty((0, 4))
+    faces: list[Face] = []
+    for octave in range(OCTAVES):
+        top = 1.2 * min(grey.shape) / 2**octave
+        largest = faces[0].width if faces else 0
+        if top < max(largest / 2.5, 1.5 * WINDOW):
+            break
+        looks = FRONTAL + PROFILES if top > largest / 1.5 else FRONTAL
+        if not faces and octave > 1:
+            looks += TILTED
+        votes = np.concatenate([votes, _scan(grey, top, looks, octave < 2)])
+        if octave == 1 and not _pool(votes, 2 * SURE):
+            for size in (top, 2 * top):
+                votes = np.concatenate([votes, _scan(grey, size, TILTED + NODDING, True)])
+        faces = _pool(votes, SURE, pixels)
+    return faces or [f for f in _pool(votes, LIKELY, pixels) if f.width > min(grey.shape) / 4][:1]
+
+
+@functools.cache
+def _cascade(profile: bool) -> Any:
+    name = "profileface" if profile else "frontalface_alt2"
+    opencv: Any = cv2  # its type stubs lack the cascades
+    return opencv.CascadeClassifier(str(Path(opencv.data.haarcascades, f"haarcascade_{name}.xml")))
+
+
+def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> np.ndarray:
+    """Rows of centre x, centre y, size and tilt: each window from ``top`` / 2 to ``top`` that fires."""
+    # OpenCV tries every position only where it shrinks the picture over twice; else every other.
+    least = 2.1 * WINDOW if dense else WINDOW
+    zoom = least / (top / 2)
+    small = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    margin = round(0.3 * least)  # finds a face that touches the edge
+    small = cv2.copyMakeBorder(small, *[margin] * 4, cv2.BORDER_REPLICATE)
+    height, width = small.shape
+    rows = [np.empty((0, 4))]
+    for look in looks:
+        turn = cv2.getRotationMatrix2D((width / 2, height / 2), look.tilt, 1)
+        if look.mirrored:
+            turn[0] = np.array([0, 0, width - 1]) - turn[0]
+        shown = cv2.warpAffine(small, turn, (width, height), borderMode=cv2.BORDER_REPLICATE)
+        limits = {"minSize": (int(least),) * 2, "maxSize": (int(2 * least),) * 2}
+        found = _cascade(look.profile).detectMultiScale(shown, 1.15, 0, **limits)
+        x, y, size, _ = np.reshape(found, (-1, 4)).T.astype(float)
+        centres = np.stack([x + size / 2, y + size / 2, np.ones_like(x)], 1)
+        centres = (centres @ cv2.invertAffineTransform(turn).T - margin) / zoom
+        # The profile cascade draws a wider box around the same head.
+        size = size / zoom / (1.2 if look.profile else 1)
+        rows.append(np.column_stack([centres, size, np.full_like(size, 0 if look.profile else look.tilt)]))
+    return np.concatenate(rows)
+
+
+def _pool(votes: np.ndarray, least: int, pixels: np.ndarray | None = None) -> list[Face]:
+    """Merge votes into faces, densest first. A face takes with it every vote that it overlaps."""
+    found: list[tuple[int, Face]] = []
+    x, y, size, _ = votes.T
+    apart = np.hypot(x[:, None] - x, y[:, None] - y) / np.maximum(size[:, None], size)
+    near = (apart < 0.3) & (np.abs(np.log(size[:, None] / size)) < math.log(1.5))
+    left = np.ones(len(votes), bool)
+    while left.any() and (support := (near & left).sum(1) * left).max() >= least:
+        seed = int(support.argmax())
+        cx, cy, side, tilt = votes[near[seed] & left].mean(0).tolist()
+        face = Face(cx - side / 2, cy - side / 2, side, side, tilt)
+        count = int(support[seed])
+        if pixels is None or count >= 4 * SURE or _may_be_skin(pixels, face):
+            found.append((count, face))
+            left &= apart[seed] > 0.8
+        left &= ~near[seed]
+    return sorted(_credible(found), key=lambda face: -face.width)
+
+
+def _credible(found: Sequence[tuple[int, Face]]) -> list[Face]:
+    """Drop what has few votes beside a face with many: necks, collars and ears."""
+    most = max((count for count, _ in found), default=0)
+    return [face for count, face in found if count >= min(most / 2, 2 * SURE)]
+
+
+def _may_be_skin(pixels: np.ndarray, face: Face) -> bool:
+    """False where the middle of the box is plainly green or blue. A grey photo always passes."""
+    x, y = (max(0, round(start + face.width / 4)) for start in (face.x, face.y))
+    middle = pixels[y : y + round(face.width / 2), x : x + round(face.width / 2)]
+    red, green, blue = cv2.mean(middle)[:3] if middle.size else (0, 255, 255)
+    return max(green, blue) <= 1.15 * red + 2

@@ -1,0 +1,84 @@
+"""The terminal: tables on standard output; progress, warnings and errors on standard error.
+
+rich is imported late: a command that prints JSON to a pipe need not wait for it.
+"""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+
+from .errors import QFaceError, QFaceWarning
+from .text import printable
+
+T = TypeVar("T")
+
+_bars: list[Any] = []  # the display, while there is one, so that bars can nest
+
+
+def say(message: str) -> None:
+    """One line on standard error."""
+    print(printable(message), file=sys.stderr)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+    """A table on standard output. No cell is cut short, or read as markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column in columns:
+        table.add_column(Text(printable(column)), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
+    if title:
+        print(printable(title))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """Yield ``items`` under a progress bar. Off a terminal, a long job prints a line a quarter."""
+    if not sys.stderr.isatty():
+        for done, item in enumerate(items, 1):
+            yield item
+            if total >= 200 and done * 4 // total > (done - 1) * 4 // total:
+                say(f"{description}: {done}/{total}")
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    if not _bars:
+        _bars.append(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+        _bars[0].start()
+    task = _bars[0].add_task(description, total=total)
+    try:
+        for item in items:
+            yield item
+            _bars[0].advance(task)
+    finally:
+        _bars[0].remove_task(task)
+        if not _bars[0].tasks:
+            _bars.pop().stop()
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Show our warnings as single lines, and turn bad input into one line and exit status 1."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", QFaceWarning)
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        try:
+            yield
+        except BrokenPipeError:  # the reader, such as `head`, has what it wanted
+            sys.stdout = None
+            raise SystemExit(1) from None
+        except (QFaceError, OSError) as error:
+            named = isinstance(error, OSError) and error.filename
+            say(f"error: {error.filename}: {error.strerror}" if named else f"error: {error}")  # type: ignore[union-attr]
+            raise SystemExit(1) from None
+        except KeyboardInterrupt:
+            raise SystemExit(130) from None

@@ -1,0 +1,1 @@
+"""Images, the data sets that list them, and the protocols that split those."""

@@ -1,0 +1,60 @@
+"""Folders of photos, with a sub-folder for each person."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import require, warn
+from ..text import person_name
+from .images import looks_like_image
+from .samples import Sample
+
+CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
+
+
+def read_folder(root: Path) -> list[Sample]:
+    """Every photo under each sub-folder of ``root``, as a photo of the person it is named for."""
+    require(root.is_dir(), f"{root}: no such folder")
+    entries = _entries(root)
+    people = {entry.resolve() for entry in entries if entry.is_dir()}
+    require(people, f"{root}: has no sub-folders; it needs one for each person")
+    samples: list[Sample] = []
+    for entry in entries:
+        if not entry.is_dir():
+            warn(f"{entry}: skipped, since it is not in a person's folder")
+            continue
+        photos = list(_walk(entry, set(), people))
+        if not photos:
+            warn(f"{entry}: skipped, since it holds no photos")
+        samples += [Sample(path, person_name(entry.name), str(path)) for path in photos]
+    require(samples, f"{root}: no photos in any of its sub-folders")
+    return samples
+
+
+def find_photos(path: Path) -> list[Path]:
+    """``path`` itself or, if it is a folder, every photo under it, each once."""
+    return list(_walk(path, set(), set())) if path.is_dir() else [path]
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(
+        entry
+        for entry in folder.iterdir()
+        if not entry.name.startswith(".") and entry.name.lower() not in CLUTTER
+    )
+
+
+def _walk(folder: Path, seen: set[str], people: set[Path]) -> Iterator[Path]:
+    """The photos under ``folder``. No link is followed upward, or into another person's folder."""
+    for entry in _entries(folder):
+        real = os.path.realpath(entry)
+        if real in seen:
+            continue
+        seen.add(real)
+        if entry.is_dir():
+            if Path(real) not in people and not folder.resolve().is_relative_to(real):
+                yield from _walk(entry, seen, people)
+        elif (entry.is_file() or not entry.exists()) and looks_like_image(entry):
+            yield entry
+        else:
+            warn(f"{entry}: skipped, since it is not an image")

@@ -1,0 +1,106 @@
+"""From a picture to the face crops that a model sees."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from .data.images import DRAFT_SIDE, Picture, frame
+from .data.samples import Sample
+from .errors import QFaceError
+
+Detect = Literal["auto", "always", "never"]
+Kind = Literal["photos", "crops"]
+
+CROP_WIDTH = 1.3  # in face boxes: the outline of the head identifies too
+SHARP_FACE = 60  # pixels across a box below which a crop loses detail
+LARGEST_CROP = 400
+KIND_SAMPLE = 9
+
+
+class Face(NamedTuple):
+    """A box from brow to chin, in pixels, and the head's clockwise tilt in degrees."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    tilt: float = 0.0
+
+    def scaled(self, factor: float) -> "Face":
+        x, y, width, height = (factor * value for value in self[:4])
+        return Face(x, y, width, height, self.tilt)
+
+
+# Takes (H, W, 3) uint8 RGB pixels; gives a Face, or just (x, y, width, height), for each face.
+Detector = Callable[[np.ndarray], Sequence[Sequence[float]]]
+
+
+def cascade_detector(pixels: np.ndarray) -> list[Face]:
+    """The default detector. OpenCV is imported on first use, so crops never load it."""
+    from .cascades import find_faces
+
+    return find_faces(pixels)
+
+
+def face_crops(
+    sample: Sample, picture: Picture, kind: Kind, detector: Detector, size: tuple[int, int]
+) -> list[tuple[Face, Tensor]]:
+    """Each face in the ``picture`` read from ``sample``, largest first: its box and its crop.
+
+    Boxes are in the pixels of the upright, full-size photo. A ready-made crop is one face.
+    """
+    if kind == "crops":
+        height, width = picture.pixels.shape[:2]
+        return [(Face(0, 0, width, height).scaled(1 / picture.scale), frame(picture.pixels, size))]
+    faces = _detect(picture, detector)
+    if picture.scale < 1 and (not faces or faces[-1].width < SHARP_FACE):
+        picture = sample.read(4 * DRAFT_SIDE)  # small faces need more of a large photo's pixels
+        faces = _detect(picture, detector)
+    return [(face.scaled(1 / picture.scale), crop(picture.pixels, face, size)) for face in faces]
+
+
+def _detect(picture: Picture, detector: Detector) -> list[Face]:
+    faces = (Face(*map(float, box)) for box in detector(picture.pixels))
+    return sorted(faces, key=lambda face: -face.width)
+
+
+def crop(pixels: np.ndarray, face: Face, size: tuple[int, int]) -> Tensor:
+    """The head around ``face``, upright, as ``(3, *size)`` uint8."""
+    import cv2
+
+    width = max(1, round(CROP_WIDTH * max(face.width, face.height)))
+    height = max(1, round(width * size[0] / size[1]))
+    cos, sin = math.cos(math.radians(face.tilt)), math.sin(math.radians(face.tilt))
+    turn = np.array([[cos, -sin], [sin, cos]])
+    centre = np.array([face.x + face.width / 2, face.y + face.height / 2])
+    corner = centre - turn @ [width / 2, height * 0.54]  # more hair than neck
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    matrix = np.column_stack([turn, corner])
+    upright = cv2.warpAffine(pixels, matrix, (width, height), None, flags, cv2.BORDER_REPLICATE)
+    return frame(upright, size)
+
+
+def guess_kind(samples: Sequence[Sample], detector: Detector) -> Kind:
+    """Whether most ``samples`` are ready-made crops: small, and filled by a face if any is found.
+
+    Finding nothing does not settle it, since a tight or dark crop often defeats a detector.
+    """
+    votes = []
+    for sample in samples[:: math.ceil(len(samples) / KIND_SAMPLE)]:
+        with suppress(QFaceError):  # enrolling it will say what is wrong
+            votes.append(_is_crop(sample.read(), detector))
+    return "crops" if 2 * sum(votes) > len(votes) else "photos"
+
+
+def _is_crop(picture: Picture, detector: Detector) -> bool:
+    height, width = picture.pixels.shape[:2]
+    if max(height, width) > LARGEST_CROP * picture.scale or width > 1.1 * height:
+        return False
+    if max(height, width) <= 128:
+        return True
+    widths = [box[2] for box in detector(picture.pixels)]
+    return max(widths) > 0.62 * width if widths else width < 200

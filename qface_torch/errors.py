@@ -1,0 +1,22 @@
+"""What we raise, or warn of, when the input is at fault rather than the code."""
+
+import warnings
+
+
+class QFaceError(ValueError):
+    """Bad input or an impossible setting. The message is one line that names the cause."""
+
+
+class QFaceWarning(UserWarning):
+    """Something that the user should look at, which did not stop the job."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raise :class:`QFaceError` with ``message`` unless ``condition`` holds."""
+    if not condition:
+        raise QFaceError(message)
+
+
+def warn(message: str) -> None:
+    """Issue a :class:`QFaceWarning`."""
+    warnings.warn(message, QFaceWarning, stacklevel=3)

@@ -1,0 +1,35 @@
+"""``model=quaternion_fuzzy``: the system of Wong, Lee, Loo and Lock (2013)."""
+
+from dataclasses import field
+
+from torch import Tensor, nn
+
+from ..nn import MaxProductFuzzy, QuaternionCorrelator
+from ..nn.stage import Count
+from .base import Recogniser
+
+
+class QuaternionFuzzy(Recogniser):
+    """A quaternion correlator, then the max-product fuzzy classifier.
+
+    Exact planes are made for each probe's ``shortlist`` of references (null: for every pair).
+    Images are a little larger than the correlator's planes, so that its zooms stay sharp.
+    """
+
+    height: Count = 66
+    width: Count = 55
+    correlator: nn.Module = field(default_factory=QuaternionCorrelator)
+    fuzzy: nn.Module = field(default_factory=MaxProductFuzzy)
+    shortlist: Count | None = 64
+
+    def describe(self, images: Tensor) -> Tensor:
+        return images.expand(-1, 3, -1, -1) if images.shape[1] == 1 else images
+
+    def learn(self) -> None:
+        self.correlator.fit(self.templates, self.labels)
+        members = [(self.views == view).nonzero()[:, 0] for view in self.views.unique()]
+        measures = [self.correlator.between(self.templates, rows) for rows in members]
+        self.fuzzy.fit(measures, self.labels, self.views)
+
+    def score(self, templates: Tensor) -> Tensor:
+        return self.fuzzy(*self.correlator(templates, self.shortlist))

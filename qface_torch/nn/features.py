@@ -1,0 +1,115 @@
+"""Fixed features of ``(..., C, H, W)`` images: they depend on no gallery and no training."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .resample import blur, resample, to_grey
+from .stage import Count, Fraction, Positive, Stage
+
+PIXELS = (-2, -1)
+ORIENTATIONS = 6
+PROFILE_ROWS, PROFILE_QUANTILES = 14, 6
+
+
+def relative_log(images: Tensor, floor: float) -> Tensor:
+    """The log of brightness relative to the image's mean. Signed input is first lifted to 0."""
+    lifted = images - images.amin((-3, -2, -1), keepdim=True).clamp_max(0)
+    return (lifted / (lifted.mean((-3, -2, -1), keepdim=True) + 1e-6) + floor).log()
+
+
+def oriented_energy(image: Tensor, sigma: float, cell: int) -> tuple[Tensor, Tensor]:
+    """The gradient of ``(N, 1, H, W)`` in six directions, and its length, pooled into cells."""
+    padded = F.pad(image, (1, 1, 1, 1), mode="replicate")
+    across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
+    down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    squared = torch.addcmul(across * across + 1e-10, down, down)
+    turned = (across * 0.5, down * math.sin(math.pi / 3))
+    along = torch.cat([across, turned[1] + turned[0], turned[1] - turned[0]], 1)
+    # |g|·cos³ tunes each channel more sharply than the projection |g|·cos does.
+    tuned = along**3 / squared
+    signed, unsigned = blur(tuned, sigma, cell), blur(tuned.abs(), sigma, cell)
+    energy = torch.cat([unsigned + signed, unsigned - signed], 1).clamp_min(0) / 2
+    return energy, blur(squared.sqrt(), 2 * sigma, cell)
+
+
+def evenness(light: Tensor, ev: float) -> Tensor:
+    """Near 1 where the log brightness of the middle of the face is level, and near 0 in harsh light."""
+    height, width = light.shape[-2:]
+    middle = light[..., height // 5 : -height // 5 : 4, width // 4 : -width // 4 : 4]
+    return torch.exp(-((middle.var(PIXELS, keepdim=True) / ev**2) ** 2))
+
+
+class OrientedGradients(Stage):
+    """Texture that survives a change of light: ``(..., 6, H / cell, W / cell)``.
+
+    A band-pass of the log image (``inner`` and ``outer`` are its widths in pixels) takes out all
+    but ``shading`` of the illumination. Its gradients are split by direction, pooled, divided by
+    the local contrast, square-rooted and centred.
+    """
+
+    inner: Positive = 0.7
+    outer: Positive = 2.2
+    shading: Fraction = 0.15
+    ev: float = 0.5
+    pooling: Positive = 1.9
+    cell: Count = 4
+    floor: Positive = 0.07
+    noise: Positive = 0.01
+    centring: Fraction = 0.5
+
+    def forward(self, images: Tensor) -> Tensor:
+        logs = relative_log(to_grey(images), self.floor).reshape(-1, 1, *images.shape[-2:])
+        light = blur(logs, self.outer)
+        band = torch.addcmul(blur(logs, self.inner), light, self.shading * evenness(light, self.ev) - 1)
+        energy, contrast = oriented_energy(band, self.pooling, self.cell)
+        cells = (energy / (contrast + self.noise) + 1e-4).sqrt()
+        level = torch.lerp(cells.mean(PIXELS, keepdim=True), blur(cells, 3.0), self.centring)
+        return (cells - level).reshape(*images.shape[:-3], *cells.shape[1:])
+
+    def mirror(self, maps: Tensor) -> Tensor:
+        """The features of the mirrored image, from those of the image itself."""
+        return maps.flip(-3, -1).roll(-2, -3)  # the direction θ becomes 180° − θ
+
+
+class ColourProfile(Stage):
+    """Shade and colour from crown to chin, whichever way the head is turned: ``(..., 252)``.
+
+    Turning moves things along a row but keeps their height, so each row is sorted.
+    """
+
+    chroma: Positive = 4.0
+
+    def forward(self, images: Tensor) -> Tensor:
+        rows, columns = 2 * PROFILE_ROWS, 4 * PROFILE_QUANTILES
+        small = resample(images, (rows, columns), 0.4 * images.shape[-2] / rows)
+        logs = relative_log(small.expand(*small.shape[:-3], 3, -1, -1), 0.1)
+        red, green, blue = logs.unbind(-3)
+        shade = logs.mean(-3) - logs.mean((-3, -2, -1))[..., None, None]
+        opponents = torch.stack(
+            [shade, self.chroma * (red - green), self.chroma * (green - blue)], -3
+        )
+        return row_profile(opponents)
+
+
+def row_profile(maps: Tensor) -> Tensor:
+    """Quantiles of each band of rows in ``(..., C, H, W)``, flattened to ``(..., 84 C)``."""
+    ordered = maps.sort(-1).values.reshape(-1, *maps.shape[-3:])
+    pooled = F.adaptive_avg_pool2d(ordered, (PROFILE_ROWS, PROFILE_QUANTILES))
+    return pooled.reshape(*maps.shape[:-3], -1)
+
+
+class Pixels(Stage):
+    """The image itself, averaged over squares of ``cell`` pixels."""
+
+    cell: Count = 2
+
+    def forward(self, images: Tensor) -> Tensor:
+        pooled = F.avg_pool2d(images.reshape(-1, *images.shape[-3:]), self.cell)
+        return pooled.reshape(*images.shape[:-2], *pooled.shape[-2:])
+
+    def mirror(self, maps: Tensor) -> Tensor:
+        """The features of the mirrored image."""
+        return maps.flip(-1)

@@ -1,0 +1,35 @@
+"""Non-negative matrix factorisation, by Lee and Seung's multiplicative updates."""
+
+import torch
+from torch import Tensor
+
+TINY = 1e-9
+
+
+def factorise(v: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor]:
+    """Codes ``(..., N, rank)`` and unit-length bases ``(..., rank, D)`` whose product nears ``v``.
+
+    The start is fixed, and the same for every row of ``v``, so their order does not matter.
+    """
+    bases = torch.rand(rank, v.shape[-1], generator=torch.Generator().manual_seed(0)).to(v)
+    bases = bases.expand(*v.shape[:-2], -1, -1)
+    codes = v.new_ones(*v.shape[:-1], rank)
+    for _ in range(iterations):
+        codes = multiplicative_update(codes, v @ bases.mT, bases @ bases.mT)
+        bases = multiplicative_update(bases.mT, (codes.mT @ v).mT, codes.mT @ codes).mT
+    lengths = bases.norm(dim=-1, keepdim=True).clamp_min(TINY)
+    return codes * lengths.mT, bases / lengths
+
+
+def multiplicative_update(factor: Tensor, target: Tensor, gram: Tensor) -> Tensor:
+    """One step that cannot raise the squared error, and keeps ``factor`` positive."""
+    return (factor * target / (factor @ gram + TINY)).clamp_min(TINY)
+
+
+def code(v: Tensor, bases: Tensor, iterations: int) -> Tensor:
+    """The non-negative codes of ``v`` against fixed ``bases``."""
+    target, gram = v @ bases.mT, bases @ bases.mT
+    codes = torch.ones_like(target)
+    for _ in range(iterations):
+        codes = multiplicative_update(codes, target, gram)
+    return codes

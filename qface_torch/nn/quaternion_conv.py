@@ -1,0 +1,59 @@
+"""A worked learned module: a small quaternion convolutional front end."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..quaternion import from_rgb, multiply
+from .features import ColourProfile, relative_log, row_profile
+from .resample import blur
+from .stage import Count, Stage
+
+
+class QuaternionConv(Stage):
+    """A convolution whose weights multiply quaternion channels by the Hamilton product.
+
+    Maps are ``(N, 4 × channels, H, W)``: all real parts, then all i, j and k parts. It has a
+    quarter of the weights of a real convolution of that size.
+    """
+
+    inputs: Count
+    outputs: Count
+    kernel: Count = 3
+    stride: Count = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        weight = torch.randn(4, self.outputs, self.inputs, self.kernel, self.kernel)
+        self.weight = nn.Parameter(weight / (2 * self.inputs * self.kernel**2) ** 0.5)
+        self.bias = nn.Parameter(torch.zeros(4 * self.outputs))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        units = torch.eye(4).to(self.weight)[:, None, None, :, None, None]
+        real = multiply(self.weight[:, :, :, None], units, 0)  # (part, out, in, part, kernel, kernel)
+        real = real.transpose(2, 3).flatten(0, 1).flatten(1, 2)
+        return F.conv2d(maps, real, self.bias, self.stride, self.kernel // 2)
+
+
+class QuaternionFrontEnd(Stage):
+    """A learned ``appearance`` for ``model=qface``: the colour profile, and profiles of learned maps."""
+
+    channels: Count = 8
+    maps: Count = 8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.colour = ColourProfile()
+        self.layers = nn.Sequential(
+            QuaternionConv(1, self.channels // 2 or 1, 3, 2),
+            nn.SiLU(),
+            QuaternionConv(self.channels // 2 or 1, self.channels),
+            nn.SiLU(),
+            QuaternionConv(self.channels, self.channels),
+            nn.SiLU(),
+            nn.Conv2d(4 * self.channels, self.maps, 1),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        learned = self.layers(from_rgb(relative_log(blur(images, 0.8, 2), 0.1)))
+        return torch.cat([self.colour(images), row_profile(learned)], 1)

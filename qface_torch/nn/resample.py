@@ -1,0 +1,58 @@
+"""Blurring and zooming as two small matrix products, which beat convolutions at these sizes."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+LUMA = (0.299, 0.587, 0.114)
+
+
+def to_grey(images: Tensor) -> Tensor:
+    """``(..., C, H, W)`` to ``(..., 1, H, W)``: luma for RGB, otherwise the mean channel."""
+    if images.shape[-3] != 3:
+        return images.mean(-3, keepdim=True)
+    red, green, blue = images.split(1, -3)
+    return (red * LUMA[0]).add_(green, alpha=LUMA[1]).add_(blue, alpha=LUMA[2])
+
+
+def blur(images: Tensor, sigma: float, stride: int = 1) -> Tensor:
+    """A Gaussian blur of ``(..., H, W)``, sampled at the centre of every ``stride`` square."""
+    height, width = images.shape[-2:]
+    return resample(images, (height // stride, width // stride), sigma)
+
+
+def resample(images: Tensor, size: tuple[int, int], sigma: float, zoom: float = 1.0) -> Tensor:
+    """``(..., H, W)`` at ``size``, blurred by ``sigma`` input pixels and zoomed about the centre.
+
+    Beyond the image, the edge continues.
+    """
+    rows, columns = (
+        gaussian_matrix(old, new, sigma, zoom, images.dtype, images.device)
+        for old, new in zip(images.shape[-2:], size, strict=True)
+    )
+    return rows @ (images @ columns.T)
+
+
+@functools.lru_cache(maxsize=256)
+@torch.inference_mode(False)  # a cached constant must also serve later calls that need gradients
+def gaussian_matrix(
+    old: int, new: int, sigma: float, zoom: float, dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    """The ``(new, old)`` weights of one axis of :func:`resample`."""
+    centres = (torch.arange(new).double() - (new - 1) / 2) * old / (new * zoom) + (old - 1) / 2
+    distance = torch.arange(old) - centres.clamp(0, old - 1)[:, None]
+    weights = torch.softmax(-0.5 * (distance / sigma) ** 2, 1)
+    # Denormal numbers would slow every product that uses this matrix.
+    return torch.where(weights > 1e-6, weights, 0).to(device, dtype)
+
+
+def project(vectors: Tensor, basis: Tensor) -> Tensor:
+    """``vectors @ basis.T``, for ``(..., D)`` and ``(N, D)``.
+
+    Written as a 1×1 convolution, which oneDNN runs at full speed on every x86 processor; the
+    matrix product goes to MKL, which is 2.5 times slower on AMD's.
+    """
+    pixels = vectors.reshape(1, -1, 1, vectors.shape[-1]).permute(0, 3, 1, 2)
+    products = torch.conv2d(pixels, basis[:, :, None, None])
+    return products.permute(0, 2, 3, 1).reshape(*vectors.shape[:-1], len(basis))

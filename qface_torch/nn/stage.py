@@ -1,0 +1,97 @@
+"""The base of our modules: a dataclass whose fields are its settings.
+
+Declaring a setting once, as a field, gives its default, its Hydra option and its entry in a
+``.qface`` file. A user's stage need not derive from this: any ``nn.Module`` will do.
+"""
+
+import dataclasses
+import math
+import types
+import typing
+from typing import Annotated, Any, Literal, Self, dataclass_transform
+
+import torch
+from torch import nn
+
+from ..errors import require
+
+Count = Annotated[int, "a whole number above 0", lambda x: x > 0]
+Natural = Annotated[int, "a whole number, 0 or more", lambda x: x >= 0]
+Positive = Annotated[float, "a number above 0", lambda x: x > 0]
+NonNegative = Annotated[float, "a number, 0 or more", lambda x: x >= 0]
+Fraction = Annotated[float, "a number from 0 to 1", lambda x: 0 <= x <= 1]
+
+
+def fitted(*, saved: bool = True, init: Literal[False] = False) -> Any:
+    """Declare a buffer that ``fit`` fills. One that is not ``saved`` is rebuilt after loading."""
+    return dataclasses.field(init=init, metadata={"saved": saved})
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(dataclasses.field, fitted))
+class Stage(nn.Module):
+    """An ``nn.Module`` with checked settings, and buffers whose shapes come from the data."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(eq=False, repr=False)(cls)
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # A dataclass's __init__ assigns sub-modules, so the module must be ready before it runs.
+        self = super().__new__(cls)
+        nn.Module.__init__(self)
+        for field in dataclasses.fields(typing.cast(Any, cls)):
+            if "saved" in field.metadata:
+                self.register_buffer(field.name, torch.empty(0), field.metadata["saved"])
+        return self
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+
+    def extra_repr(self) -> str:
+        plain = {k: v for k, v in settings(self).items() if not isinstance(v, nn.Module)}
+        return ", ".join(f"{name}={value!r}" for name, value in plain.items())
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        for name, buffer in list(self.named_buffers(recurse=False)):
+            if prefix + name in state:
+                setattr(self, name, state[prefix + name].to(buffer.device))
+        super()._load_from_state_dict(state, prefix, *args)
+
+
+def settings(owner: Any) -> dict[str, Any]:
+    """The arguments that would build the dataclass ``owner`` again."""
+    return {f.name: getattr(owner, f.name) for f in dataclasses.fields(owner) if f.init}
+
+
+def fitted_names(module: nn.Module) -> list[str]:
+    """The buffers that ``module`` declared with :func:`fitted`."""
+    fields = dataclasses.fields(typing.cast(Any, module)) if isinstance(module, Stage) else ()
+    return [field.name for field in fields if "saved" in field.metadata]
+
+
+def check_settings(owner: Any) -> None:
+    """Refuse any field of the dataclass ``owner`` that its annotation does not allow."""
+    hints = typing.get_type_hints(type(owner), include_extras=True)
+    for name, value in settings(owner).items():
+        allowed, wanted = _conforms(value, hints[name])
+        require(allowed, f"{type(owner).__name__}: {name} must be {wanted}, not {value!r}")
+
+
+def _conforms(value: Any, hint: Any) -> tuple[bool, str]:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return _conforms(value, arguments[0])[0] and arguments[2](value), arguments[1]
+    if origin is Literal:
+        return value in arguments, "one of " + ", ".join(map(str, arguments))
+    if origin in (typing.Union, types.UnionType):
+        allowed, wanted = zip(*(_conforms(value, option) for option in arguments), strict=True)
+        return any(allowed), " or ".join(wanted)
+    if origin is tuple:
+        listed = isinstance(value, list | tuple) and len(value) > 0
+        allowed_items = listed and all(_conforms(item, arguments[0])[0] for item in value)
+        return allowed_items, f"a list, each item {_conforms(None, arguments[0])[1]}"
+    if hint is float:
+        return type(value) in (int, float) and math.isfinite(value), "a number"
+    names = {int: "a whole number", bool: "true or false", str: "text", type(None): "null"}
+    if hint in names:
+        return type(value) is hint, names[hint]
+    return hint is Any or isinstance(value, origin or hint), f"a {hint.__name__}"
