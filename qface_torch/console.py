@@ -40,12 +40,12 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: st
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    """Yield ``items`` under a progress bar. Off a terminal, a long job prints a line a quarter."""
+def track(items: Iterable[T], description: str, total: int, slow: bool = False) -> Iterator[T]:
+    """Yield ``items`` under a progress bar. Off a terminal, a long job prints a few lines instead."""
     if not sys.stderr.isatty():
         for done, item in enumerate(items, 1):
             yield item
-            if total >= 200 and done * 4 // total > (done - 1) * 4 // total:
+            if slow or (total >= 400 and done * 4 // total > (done - 1) * 4 // total):
                 say(f"{description}: {done}/{total}")
         return
     from rich.console import Console

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .data.images import DRAFT_SIDE, Picture, frame
 from .data.samples import Sample
-from .errors import QFaceError
+from .errors import QFaceError, require
 
 Detect = Literal["auto", "always", "never"]
 Kind = Literal["photos", "crops"]
@@ -82,6 +82,13 @@ def crop(pixels: np.ndarray, face: Face, size: tuple[int, int]) -> Tensor:
     matrix = np.column_stack([turn, corner])
     upright = cv2.warpAffine(pixels, matrix, (width, height), None, flags, cv2.BORDER_REPLICATE)
     return frame(upright, size)
+
+
+def kind_for(detect: Detect) -> Kind | None:
+    """The kind of gallery that ``detect`` asks for; None leaves it to the first enrolment."""
+    kinds: dict[str, Kind | None] = {"auto": None, "always": "photos", "never": "crops"}
+    require(detect in kinds, f"detect must be auto, always or never, not {detect!r}")
+    return kinds[detect]
 
 
 def guess_kind(samples: Sequence[Sample], detector: Detector) -> Kind:

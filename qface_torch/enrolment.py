@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from .data.images import Source, source_name
@@ -94,3 +95,9 @@ def same_photo(photos: list[Photo], photo: Source) -> list[Photo]:
     require(same, f"{name} is not one of {photos[0].person}'s photos")
     require(len(same) == 1, f"{name} names {len(same)} photos; give the id that `qface list --photos` shows")
     return same
+
+
+def numbered(names: Sequence[str]) -> Tensor:
+    """Each name's place among the distinct names, sorted."""
+    number = {name: index for index, name in enumerate(sorted(set(names)))}
+    return torch.tensor([number[name] for name in names])

@@ -17,8 +17,8 @@ from .calibration import Calibration, threshold_for
 from .data.images import Picture, Source, source_name
 from .data.samples import Sample
 from .data.sources import samples_in, samples_of
-from .detection import Detect, Detector, Face, Kind, cascade_detector, face_crops, guess_kind
-from .enrolment import Enrolment, Photo, enrolment_crop, same_photo, sift
+from .detection import Detect, Detector, Face, cascade_detector, face_crops, guess_kind, kind_for
+from .enrolment import Enrolment, Photo, enrolment_crop, numbered, same_photo, sift
 from .errors import QFaceError, require, warn
 from .matches import Match, match
 from .models import QFace, Recogniser
@@ -48,12 +48,10 @@ class Gallery:
         fpir: float = 0.01,
         calibrate: bool = True,
     ) -> None:
-        kinds: dict[str, Kind | None] = {"auto": None, "always": "photos", "never": "crops"}
-        require(detect in kinds, f"detect must be auto, always or never, not {detect!r}")
         require(model is None or isinstance(model, Recogniser), f"{model!r} is not a model")
         # A copy, so that two galleries never learn into one model.
         self.model = (QFace() if model is None else model.spare()).eval()
-        self.kind = kinds[detect]
+        self.kind = kind_for(detect)
         self.detector = detector
         self.threshold = threshold_for(fpir)
         self.photos: list[Photo] = []
@@ -192,9 +190,9 @@ class Gallery:
             require(self.photos, "the gallery is empty: enrol somebody first")
             people, device = self.people, self.model.templates.device
             self._templates = [torch.cat([t.to(device) for t in self._templates])]
-            labels = _numbered([photo.person for photo in self.photos])
+            labels = numbered([photo.person for photo in self.photos])
             with torch.no_grad():
-                self.model.fit(self._templates[0], labels, _numbered([p.view for p in self.photos]))
+                self.model.fit(self._templates[0], labels, numbered([p.view for p in self.photos]))
                 sampled = calibration.calibrate(self.model) if self._calibrate else None
                 self._people = people
                 if sampled:
@@ -212,7 +210,7 @@ class Gallery:
         """Write a ``.qface`` file. The old one stays whole until the new one is."""
         if self.photos:
             self.fit()
-        state = self.model.state_dict() if self.photos else self.model.unfitted_state()
+        state = (self.model if self.photos else self.model.forget()).state_dict()
         metadata = {
             "model": specs.describe(self.model),
             "kind": self.kind,
@@ -315,11 +313,6 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
-
-
-def _numbered(names: Sequence[str]) -> Tensor:
-    number = {name: index for index, name in enumerate(sorted(set(names)))}
-    return torch.tensor([number[name] for name in names])
 
 
 def _unwrap(answer: list[Match] | QFaceError) -> list[Match]:

@@ -139,13 +139,12 @@ class Recogniser(Stage):
     def spare(self) -> Self:
         """A copy that can be fitted without changing this model."""
         # Fitting replaces buffers, and never writes into them, so the copy can share these.
-        return copy.deepcopy(self, {id(buffer): buffer for buffer in self.buffers()})
+        shared = [getattr(m, name) for m in self.modules() for name in fitted_names(m)]
+        return copy.deepcopy(self, {id(buffer): buffer for buffer in shared})
 
-    def unfitted_state(self) -> dict[str, Tensor]:
-        """The state with nothing left in it of anyone enrolled: learned weights stay."""
-        state = self.state_dict()
-        for path, module in self.named_modules():
+    def forget(self) -> Self:
+        """Drop everything about whoever is enrolled. Learned weights stay."""
+        for module in self.modules():
             for name in fitted_names(module):
-                if (key := f"{path}.{name}".lstrip(".")) in state:
-                    state[key] = torch.empty(0)
-        return state
+                setattr(module, name, torch.empty(0, device=getattr(module, name).device))
+        return self

@@ -62,7 +62,7 @@ class FldaFfnn(Recogniser):
         self.pca.fit(x, labels)
         self.lda.fit(self.pca(x), labels)
         self.references = self._project(x)
-        if self.network is not None:
+        if self.network is not None and not self.references.requires_grad:
             if self.trainer is None:
                 raise QFaceError("flda_ffnn needs a trainer: set model.trainer, or use train.py")
             self.network.reset(self.references.shape[1], self.people)
@@ -72,7 +72,9 @@ class FldaFfnn(Recogniser):
         x = self._project(templates)
         labels = self.labels.repeat(len(self.references) // len(self.labels))
         cosines = nearest_neighbour(x, self.references, labels)
-        return cosines if self.network is None else self.network(x) + self.nearness * cosines
+        if self.network is None or self.references.requires_grad:  # episodes train the features alone
+            return cosines
+        return self.network(x) + self.nearness * cosines
 
     def spare(self) -> Self:
         trainer, self.trainer = self.trainer, None  # the copy shares it

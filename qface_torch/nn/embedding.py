@@ -20,7 +20,8 @@ class CallableEmbedding(nn.Module):
 
     def __init__(self, function: Callable[[np.ndarray], Any]) -> None:
         super().__init__()
-        self.function = function
+        # Inside a function, it is shared by copies of this module: many callables cannot be copied.
+        self.function = lambda pixels: function(pixels)
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = (images.detach() * 255).round().clamp(0, 255).byte().permute(0, 2, 3, 1)

@@ -1,5 +1,7 @@
 """PCA and Fuzzy LDA. Equation numbers are those of Bozorgtabar, Azami and Noorian (2012)."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -7,13 +9,31 @@ from torch import Tensor
 from .stage import Count, Fraction, Natural, Stage, fitted
 
 
+class _Eigenvectors(torch.autograd.Function):
+    """``eigh``, largest first, whose gradient stays finite where eigenvalues repeat."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        values, vectors = (part.flip(-1) for part in torch.linalg.eigh(matrix))
+        context.save_for_backward(values, vectors)
+        context.mark_non_differentiable(values)
+        return values, vectors
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        values, vectors = context.saved_tensors
+        gaps = values - values[:, None]
+        inverse_gaps = gaps / (gaps.square() + (1e-7 * values[0]) ** 2 + 1e-300)
+        return vectors @ (inverse_gaps * (vectors.T @ gradients[1])) @ vectors.T
+
+
 def principal_axes(centred: Tensor, count: int) -> Tensor:
     """Up to ``count`` orthonormal columns of most variance in ``(N, D)``, none without any."""
     wide = centred.shape[0] < centred.shape[1]
     # The smaller of the two Gram matrices: never pixels × pixels for a few faces.
-    values, vectors = torch.linalg.eigh((centred @ centred.T if wide else centred.T @ centred).double())
-    rank = max(1, int((values > 1e-6 * values[-1]).sum()))
-    vectors = vectors.flip(1)[:, : min(count, rank)].to(centred)
+    values, vectors = _Eigenvectors.apply((centred @ centred.T if wide else centred.T @ centred).double())
+    rank = max(1, int((values > 1e-6 * values[0]).sum()))
+    vectors = vectors[:, : min(count, rank)].to(centred)
     return F.normalize(centred.T @ vectors, dim=0) if wide else vectors
 
 
@@ -88,7 +108,7 @@ class FuzzyLDA(Projection):
         # With one photo each there is no scatter within a class; the floor leaves a plain PCA.
         within = within + 1e-9 * between.trace() * torch.eye(len(within)).to(within)
         white = whitener(within, self.shrinkage, within.diagonal().mean())
-        vectors = torch.linalg.eigh(white.T @ between @ white).eigenvectors.flip(1)
+        vectors = _Eigenvectors.apply(white.T @ between @ white)[1]
         self.axes = (white @ vectors[:, : max(1, memberships.shape[1] - 1)] * len(x) ** 0.5).to(x)
 
 

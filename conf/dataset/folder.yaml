@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - settings/folder@dataset
+  - override /model: qface

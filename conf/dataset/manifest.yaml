@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - settings/manifest@dataset
+  - override /model: qface

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - settings/orl@dataset
+  - override /model: flda_ffnn

@@ -1,0 +1,5 @@
+defaults:
+  - settings/bdnmf@_here_
+  - _self_
+
+name: bdnmf

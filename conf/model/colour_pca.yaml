@@ -1,0 +1,5 @@
+defaults:
+  - settings/colour_pca@_here_
+  - _self_
+
+name: colour_pca

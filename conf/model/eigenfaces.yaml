@@ -1,0 +1,6 @@
+defaults:
+  - colour_pca
+  - _self_
+
+name: eigenfaces
+grey: true

@@ -1,0 +1,5 @@
+defaults:
+  - settings/embedding@_here_
+  - _self_
+
+name: embedding

@@ -1,0 +1,12 @@
+# The pipeline of Bozorgtabar et al.: pixels, and nothing but the network's outputs.
+defaults:
+  - flda_ffnn
+  - _self_
+
+name: flda_ffnn_paper
+features:
+  _target_: qface_torch.nn.Pixels
+pca:
+  components: 50
+mirror: false
+nearness: 0.0

@@ -1,0 +1,5 @@
+defaults:
+  - settings/gabor@_here_
+  - _self_
+
+name: gabor

@@ -1,0 +1,5 @@
+defaults:
+  - settings/nmf@_here_
+  - _self_
+
+name: nmf

@@ -1,0 +1,5 @@
+defaults:
+  - settings/qface@_here_
+  - _self_
+
+name: qface

@@ -1,0 +1,5 @@
+defaults:
+  - settings/quaternion_fuzzy@_here_
+  - _self_
+
+name: quaternion_fuzzy

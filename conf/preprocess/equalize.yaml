@@ -1,0 +1,2 @@
+defaults:
+  - settings/equalize@_here_

@@ -1,0 +1,2 @@
+defaults:
+  - settings/homomorphic@_here_

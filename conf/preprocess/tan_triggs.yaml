@@ -1,0 +1,2 @@
+defaults:
+  - settings/tan_triggs@_here_

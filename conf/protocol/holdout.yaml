@@ -1,0 +1,5 @@
+defaults:
+  - settings/protocol@_here_
+  - _self_
+
+name: holdout

@@ -1,0 +1,21 @@
+defaults:
+  - job
+  - model: qface
+  - preprocess: none
+  - protocol: holdout
+  - trainer: cpu
+  - dataset: orl # after model and protocol, so that a data set can choose its own
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+  - _self_
+
+hydra:
+  output_subdir: null
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}
+    subdir: ${hydra.job.num}-${model.name}
+  job:
+    chdir: false

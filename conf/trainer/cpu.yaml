@@ -1,0 +1,2 @@
+defaults:
+  - settings/trainer@_here_

@@ -1,0 +1,6 @@
+# Two processes. Add trainer.accelerator=gpu for one a GPU.
+defaults:
+  - cpu
+  - _self_
+
+devices: 2

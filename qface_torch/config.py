@@ -1,0 +1,110 @@
+"""The scripts' settings: dataclasses hold the defaults, and ``conf/`` picks and overrides them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from hydra import compose
+from hydra.core.config_store import ConfigStore
+from omegaconf import DictConfig, OmegaConf
+
+from . import nn, specs
+from .calibration import threshold_for
+from .data.datasets import DATASETS, Dataset
+from .data.protocols import Protocol
+from .errors import require
+from .models import MODELS, Recogniser
+from .nn.stage import Count, check_settings
+from .training.hardware import Hardware
+from .training.settings import Episodes
+
+_PACKAGE = Path(__file__).resolve().parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+@dataclass
+class Job:
+    """The top-level settings of both scripts.
+
+    ``checkpoint`` tests a saved gallery as it is; ``weights`` takes only its trained model, and
+    enrols afresh. ``stages`` lists your own classes, if either file needs them.
+    """
+
+    output_dir: str = "outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}"
+    seed: Annotated[int, "a whole number from 0 to 2,000,000,000", lambda x: 0 <= x <= 2e9] = 0
+    repeats: Count = 1
+    fpir: float = 0.01
+    threshold: float | None = None
+    calibrate: bool = True
+    checkpoint: str | None = None
+    weights: str | None = None
+    stages: list = field(default_factory=list)
+    experiment: Literal["wong2013", "bozorgtabar2012"] | None = None
+
+    def __post_init__(self) -> None:
+        check_settings(self)
+        threshold_for(self.fpir)
+        require(self.calibrate or self.threshold is not None, "calibrate=false needs a threshold=")
+        require(not (self.checkpoint and self.weights), "give checkpoint= or weights=, not both")
+
+
+def register() -> None:
+    """Give Hydra every dataclass's defaults, as the ``settings`` that the YAML files start from."""
+    store = ConfigStore.instance()
+    job = {name: value for name, value in asdict(Job()).items() if name != "experiment"}
+    store.store("job", job | {"episodes": asdict(Episodes())}, package="_global_")
+    store.store("protocol", asdict(Protocol()), "protocol/settings")
+    store.store("trainer", asdict(Hardware()), "trainer/settings")
+    for name, dataset in DATASETS.items():
+        store.store(name, {"name": name} | asdict(dataset()), "dataset/settings")
+    for name, model in MODELS.items():
+        spec = specs.describe(model())
+        store.store(name, {k: v for k, v in spec.items() if k != "preprocess"}, "model/settings")
+    stages = {"homomorphic": nn.Homomorphic, "equalize": nn.Equalize, "tan_triggs": nn.TanTriggs}
+    for name, stage in stages.items():
+        store.store(name, specs.describe(stage()), "preprocess/settings")
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    """``config`` as dicts and lists, with every interpolation resolved."""
+    container: Any = OmegaConf.to_container(config, resolve=True)
+    return container
+
+
+def section(kind: Any, values: Mapping[str, Any]) -> Any:
+    """The dataclass ``kind``, from a section of the config."""
+    unknown = [name for name in values if name not in kind.__dataclass_fields__]
+    require(not unknown, f"{kind.__name__} has no setting called {', '.join(unknown)}")
+    # Hydra reads a path such as 2024 as a number.
+    paths = ("output_dir", "root", "file", "data")
+    return kind(**{k: str(v) if k in paths and v is not None else v for k, v in values.items()})
+
+
+def make_dataset(values: Mapping[str, Any]) -> Dataset:
+    require(values["name"] in DATASETS, f"there is no data set called {values['name']}")
+    return section(DATASETS[values["name"]], {k: v for k, v in values.items() if k != "name"})
+
+
+def make_model(values: Mapping[str, Any], preprocess: Mapping[str, Any]) -> Recogniser:
+    spec = {name: value for name, value in values.items() if name != "name"}
+    if ours := specs.BUILT_IN.get(spec["_target_"]):
+        spec = _without_leftovers(spec, specs.describe(ours()))
+    model = specs.build(spec | {"preprocess": preprocess}, specs.imported)
+    require(isinstance(model, Recogniser), f"{spec['_target_']} is not a Recogniser")
+    return model  # type: ignore[return-value]
+
+
+def preset(name: str, *overrides: str) -> dict[str, Any]:
+    """The ``model`` section that ``model=name`` gives. Hydra must be running."""
+    return plain(compose("evaluate", [f"model={name}", *overrides]).model)
+
+
+def _without_leftovers(spec: Mapping[str, Any], default: Mapping[str, Any]) -> dict[str, Any]:
+    """Hydra merges: a stage whose class was swapped still has the old class's settings."""
+    cleaned = dict(spec)
+    for name, stage in spec.items():
+        old = default.get(name)
+        if isinstance(stage, dict) and isinstance(old, dict) and stage["_target_"] != old["_target_"]:
+            cleaned[name] = {k: v for k, v in stage.items() if k not in old or old[k] != v}
+    return cleaned

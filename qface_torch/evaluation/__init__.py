@@ -1,0 +1,1 @@
+"""Running a protocol, and turning its scores into metrics, plots and reports."""

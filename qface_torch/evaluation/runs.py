@@ -1,0 +1,133 @@
+"""One model, on one data set, under one protocol."""
+
+import json
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..console import track
+from ..data.protocols import Protocol
+from ..data.samples import Sample
+from ..detection import Detect
+from ..enrolment import NoSingleFace
+from ..errors import QFaceWarning, require, warn
+from ..gallery import Gallery, batches
+from ..models import Recogniser
+from ..training.fitting import prepare
+from ..training.hardware import Hardware
+from ..training.settings import Episodes
+from . import metrics
+from .probing import probe
+from .scores import Outcome, write_scores
+
+
+@dataclass
+class Result:
+    """``probes`` matches ``outcomes``, one for one. ``gallery`` is the first repeat's."""
+
+    labels: dict[str, Any]
+    gallery: Gallery
+    outcomes: list[Outcome] = field(default_factory=list)
+    probes: list[Sample] = field(default_factory=list)
+    enrolled: list[list[Sample]] = field(default_factory=list)
+    times: dict[str, list[float | None]] = field(default_factory=lambda: {"enroll_seconds": [], "probe_ms": []})
+
+    def metrics(self) -> dict[str, Any]:
+        """The contents of ``metrics.json``."""
+        each = {rate: metrics.repeat_rates(self.outcomes, rate) for rate in metrics.RATES} | self.times
+        return (
+            self.labels
+            | {name: metrics.mean(values) for name, values in each.items()}
+            | {"probes": len(self.outcomes), "no_face": sum(o.score is None for o in self.outcomes)}
+            | {"per_repeat": each}
+            | {"intervals": {rate: metrics.interval(self.outcomes, rate) for rate in metrics.RATES}}
+        )
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_scores(folder / "scores.csv", self.outcomes)
+        (folder / "metrics.json").write_text(json.dumps(self.metrics(), indent=2) + "\n")
+
+
+@dataclass
+class Trial:
+    """Everything about a run but the model. Repeat i splits with ``seed`` + i."""
+
+    dataset: str
+    samples: Sequence[Sample]
+    protocol: Protocol = field(default_factory=Protocol)
+    detect: Detect = "never"
+    repeats: int = 1
+    seed: int = 0
+    fpir: float = 0.01
+    threshold: float | None = None
+    calibrate: bool = True
+    episodes: Episodes = field(default_factory=Episodes)
+    hardware: Hardware = field(default_factory=Hardware)
+    logs: Path | None = None
+
+    def run(self, name: str, make_model: Callable[[], Recogniser]) -> Result:
+        """Fit a fresh model for each repeat, and test it."""
+        result = None
+        for repeat in range(self.repeats):
+            enrolled, probes = self.protocol.split(self.samples, self.seed + repeat)
+            torch.manual_seed(self.seed + repeat)
+            with warnings.catch_warnings():
+                if repeat or self.hardware.rank:  # once is enough
+                    warnings.simplefilter("ignore", QFaceWarning)
+                gallery, seconds = self._enrol(make_model(), enrolled, probes, repeat)
+            result = result or Result(self._labels(name), gallery)
+            self._test(result, gallery, enrolled, probes, seconds)
+        assert result
+        result.gallery.origin = {"model": name, "protocol": asdict(self.protocol), "seed": self.seed}
+        return result
+
+    def test(self, name: str, gallery: Gallery) -> Result:
+        """Test a gallery that is already fitted, on the first repeat's probes."""
+        result = Result(self._labels(name) | {"repeats": 1}, gallery.to(self.hardware.device))
+        enrolled, probes = self.protocol.split(self.samples, self.seed)
+        self._test(result, gallery, enrolled, probes, None)
+        return result
+
+    def _labels(self, name: str) -> dict[str, Any]:
+        labels = {"dataset": self.dataset, "model": name, "protocol": self.protocol.name}
+        return labels | {"repeats": self.repeats, "seed": self.seed}
+
+    def _enrol(self, model: Recogniser, enrolled: list[Sample], probes: list[Sample], repeat: int) -> tuple[Gallery, float]:
+        # The degraded protocol asks about the enrolled frames themselves, so it takes them as given.
+        detect = "never" if self.detect == "auto" and self.protocol.name == "degraded" else self.detect
+        held_out = probes if self.protocol.name == "holdout" else []
+        logs = None if repeat else self.logs
+        start = time.perf_counter()
+        prepare(model, enrolled, held_out, detect, self.episodes, self.hardware, logs, self.seed + repeat)
+        gallery = Gallery(model, detect=detect, fpir=self.fpir, calibrate=self.calibrate)
+        gallery.threshold = gallery.choose_threshold(threshold=self.threshold)
+        gallery.to(self.hardware.device).progress = self._track
+        for error in gallery.enroll_samples(enrolled, partly=True).refused:
+            require(isinstance(error, NoSingleFace), str(error))
+            warn(f"not enrolled: {error}")
+        require(gallery.photos, "no photo to enrol shows a face; for crops, set dataset.detect=never")
+        gallery.fit()
+        return gallery, time.perf_counter() - start
+
+    def _test(self, result: Result, gallery: Gallery, enrolled: list[Sample], probes: list[Sample], seconds: float | None) -> None:
+        # Whole batches are dealt out in turn, so each is what a single process would have made.
+        size, processes = gallery.model.batch_size, self.hardware.devices
+        shown = batches(self._track(probes, "probing", len(probes)), size)
+        mine = (b for i, b in enumerate(shown) if i % processes == self.hardware.rank)
+        shards = self.hardware.gather(probe(gallery, mine, len(result.enrolled), self.protocol.name == "holdout"))
+        for index in range(math.ceil(len(probes) / size)):
+            result.outcomes += shards[index % processes][0][index // processes]
+        result.probes += probes
+        result.enrolled.append(enrolled)
+        result.times["enroll_seconds"].append(seconds)
+        result.times["probe_ms"].append(1000 * sum(spent for _, spent in shards) / len(probes))
+
+    def _track(self, items: Any, description: str, total: int) -> Any:
+        return items if self.hardware.rank or not self.logs else track(items, description, total)

@@ -1,0 +1,20 @@
+"""The two papers' experiments: ``python evaluate.py experiment=NAME``."""
+
+import importlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import require
+from ..evaluation.runs import Result, Trial
+from .notebook import Notebook
+
+
+def run_experiment(name: str, trial: Trial, values: dict[str, Any], folder: Path) -> Result:
+    """Write the experiment's tables, figures and report, and return its main run."""
+    require(trial.hardware.devices == 1, "an experiment runs in one process")
+    experiment = importlib.import_module(f".{name}", __name__)
+    notebook = Notebook(f"{experiment.TITLE} on {trial.dataset}", folder, values["preprocess"])
+    result = experiment.run(notebook, replace(trial, logs=None), values["model"])
+    notebook.close()
+    return result

@@ -1,0 +1,116 @@
+"""The study of Bozorgtabar, Azami and Noorian, JSIP 3(1) (2012)."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..config import preset
+from ..data.images import frame
+from ..errors import require
+from ..evaluation import metrics, plots
+from ..evaluation.runs import Result, Trial
+from ..evaluation.summary import percent, span
+from ..nn.resample import to_grey
+from .notebook import Model, Notebook, Plan, changed
+
+TITLE = "Bozorgtabar et al. (2012)"
+PAPER = "the paper's pipeline"
+Results = dict[tuple[str, str], Result]
+
+
+def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
+    require(
+        all(model.get(stage) for stage in ("truncation", "homomorphic", "network")),
+        "experiment=bozorgtabar2012 needs a flda_ffnn model with all of its stages",
+    )
+    # Only rank1 is asked for, which no threshold affects.
+    closed = replace(trial, calibrate=False, threshold=0.0)
+    strong = preset("flda_ffnn_harsh")["homomorphic"]
+    tables: dict[str, dict[str, Model]] = {
+        "Preprocessing": {
+            "no truncation": changed(model, truncation=None),
+            "no homomorphic filter": changed(model, homomorphic=None),
+            "neither": changed(model, truncation=None, homomorphic=None),
+            "a strong homomorphic filter": changed(model, homomorphic=strong),
+        },
+        "Fuzzy against crisp LDA": {
+            "crisp LDA": changed(model, lda={"neighbours": 0}),
+            "no shrinkage": changed(model, lda={"shrinkage": 0.0}),
+            "150 components, no shrinkage": changed(model, pca={"components": 150}, lda={"shrinkage": 0.0}),
+        },
+        "FFNN against nearest neighbour": {
+            "nearest neighbour": changed(model, network=None),
+            "FFNN without input noise": changed(model, network={"noise": 0.0}),
+            "our default flda_ffnn": preset("flda_ffnn"),
+        },
+    }
+    plan: Plan = {(PAPER, ""): (trial, model)}
+    plan |= {(name, ""): (closed, m) for table in tables.values() for name, m in table.items()}
+    curves = {PAPER: model, "crisp LDA, nearest neighbour": changed(model, network=None, lda={"neighbours": 0})}
+    counts = _counts(trial)
+    for count in counts:
+        fewer = replace(closed, protocol=replace(trial.protocol, train_per_person=count))
+        plan |= {(name, f"{count} each"): (fewer, m) for name, m in curves.items()}
+    results = notebook.run_all(plan)
+
+    main = results[PAPER, ""]
+    notebook.figure("The preprocessing stages", "One enrolled photo after each stage, over its histogram.", _stages(main))
+    for name, table in tables.items():
+        notebook.table(
+            name,
+            "Each row changes the paper's pipeline. Differences are paired, with 95% intervals.",
+            ["variant", "rank1, %", "95% interval", "difference"],
+            [_row(row, results[row, ""], main) for row in (PAPER, *table)],
+        )
+    if counts:
+        rates = {n: [metrics.mean_rate(results[n, f"{c} each"].outcomes, "rank1") for c in counts] for n in curves}
+        rows = [[name, *map(percent, values)] for name, values in rates.items()]
+        notebook.table("Images per person", "rank1, %.", ["variant", *map(str, counts)], rows)
+        notebook.figure("Accuracy against images per person", "The table above, drawn.", _curve(counts, rates))
+    else:
+        notebook.page.paragraph("Images per person are not varied, since this data set has its own split.")
+    return main
+
+
+def _counts(trial: Trial) -> list[int]:
+    if any(sample.split for sample in trial.samples):
+        return []
+    return list(range(1, min(10, max(Counter(s.person for s in trial.samples).values()))))
+
+
+def _row(name: str, result: Result, main: Result) -> list[str]:
+    paired = result is not main and metrics.paired_difference(result.outcomes, main.outcomes, "rank1")
+    return [
+        name,
+        percent(metrics.mean_rate(result.outcomes, "rank1")),
+        span(metrics.interval(result.outcomes, "rank1")),
+        f"{100 * paired[0]:+.2f} ± {100 * paired[1]:.2f}" if paired else "",
+    ]
+
+
+def _stages(result: Result) -> Figure:
+    model: Any = result.gallery.model
+    images = [to_grey(frame(result.enrolled[0][0].read().pixels, model.size) / 255)]
+    for stage in (model.truncation, model.homomorphic):
+        images.append(stage(images[-1]))
+    figure, axes = plots.panels(2, 3, (3.4, 2.5))
+    titles = ("Original", "Histogram truncated", "Homomorphic filter")
+    for top, bottom, image, title in zip(axes[:3], axes[3:], images, titles, strict=True):
+        top.imshow(image[0], cmap="gray", vmin=min(0, image.min()), vmax=1)
+        top.set_title(title)
+        top.set_axis_off()
+        bottom.hist(image.flatten(), 48, color=plots.BLUE)
+        bottom.set(xlabel="brightness", ylabel="pixels")
+    return figure
+
+
+def _curve(counts: list[int], rates: dict[str, list[float | None]]) -> Figure:
+    figure, (axes,) = plots.panels(1, 1)
+    for name, values in rates.items():
+        axes.plot(counts, 100 * np.array(values, float), "o-", label=name)
+    axes.set(xlabel="images per person", ylabel="rank1, %", xticks=counts)
+    axes.legend(frameon=False)
+    return figure
