@@ -1,10 +1,8 @@
 """``model=qface``: correlation by parts on texture, helped by colour, over a shortlist."""
 
-import math
 from dataclasses import field
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import require
@@ -17,43 +15,44 @@ from ..nn import (
     ShortlistFuzzy,
 )
 from ..nn.fuzzy import cohort_margin
-from ..nn.parts import MAP_RMS, Comparison, plainness
+from ..nn.parts import Comparison, plainness
+from ..nn.pose import Posed
 from ..nn.resample import project
 from ..nn.stage import Count, Natural, NonNegative, fitted
 from .base import Prior, Recogniser
+from .templates import Layout, pack, real
 
 ANCHORS = 256  # references that guide the pose search
-METRIC_SAMPLE = 2048  # references that the colour metric is learned from
+METRIC_SAMPLE = 2048  # references that the metric of appearance is learned from
 POOL = 256  # references that get a second look before the shortlist
-BARRED = -9.0  # far below any cosine
 CHUNK = 4096  # references turned into floats at a time
+BARRED = -9.0  # far below any cosine
 
 
 class QFace(Recogniser):
     """Our best recogniser. Its work for each probe and each new person barely grows with size.
 
     ``features`` gives a ``(N, C, h, w)`` map; if it has a ``mirror`` method, references also
-    serve mirrored. ``appearance`` gives a vector. A template is that map, its sketch, that vector
-    and the vector's scale, each sized to round to 8 bits.
+    serve mirrored. ``appearance`` gives a vector.
 
-    The ``shortlist`` references with the closest sketches (helped by ``colour_hint`` times the
-    likeness in appearance) are correlated. If ``screen`` is set, that many are correlated first,
-    and the best peaks make the shortlist.
+    The ``shortlist`` references with the closest sketches (helped by ``hint`` times the likeness
+    in appearance) are correlated. If ``screen`` is set, that many are correlated first, and the
+    best peaks make the shortlist. A score is a margin over the next ``cohort`` people.
     """
 
     features: nn.Module = field(default_factory=OrientedGradients)
     appearance: nn.Module = field(default_factory=ColourProfile)
-    pose: PoseSearch = field(default_factory=PoseSearch)
+    pose: nn.Module = field(default_factory=PoseSearch)
     correlator: nn.Module = field(default_factory=PartsCorrelator)
-    likeness: PersonLikeness = field(default_factory=PersonLikeness)
+    likeness: nn.Module = field(default_factory=PersonLikeness)
     fuzzy: nn.Module = field(default_factory=ShortlistFuzzy)
     shortlist: Count = 32
     screen: Count | None = None
-    colour_hint: NonNegative = 0.3
+    hint: NonNegative = 0.3
     mirror: bool = True
     cohort: Natural = 10
 
-    layout: Tensor = fitted()  # C, h and w of the map; h and w of its sketch
+    shapes: Tensor = fitted()  # the fields of the templates' Layout
     anchors: Tensor = fitted(saved=False)
     rough_anchors: Tensor = fitted(saved=False)
     fine_anchors: Tensor = fitted(saved=False)
@@ -61,15 +60,12 @@ class QFace(Recogniser):
     max_photos = 200_000
 
     def describe(self, images: Tensor) -> Tensor:
-        maps, looks = self.features(images), self.appearance(images).flatten(1)
+        maps = self.features(images)
         require(maps.ndim == 4, f"features must give maps (N, C, h, w), not {tuple(maps.shape)}")
-        maps = maps * MAP_RMS * (maps.square().mean((1, 2, 3), keepdim=True) + 1e-12).rsqrt()
-        sketches = self.pose.sketch(maps)
-        self.layout = torch.tensor([*maps.shape[1:], *sketches.shape[2:]], device=maps.device)
-        sketches = sketches.flatten(1) * self._sketch_scale(sketches)
-        exponent = (4 * looks.detach().abs().amax(1, keepdim=True).log2()).ceil().clamp(-127, 127)
-        looks = looks * 127 / torch.exp2(exponent / 4)
-        return torch.cat([maps.permute(0, 2, 3, 1).flatten(1), sketches, looks, exponent], 1)
+        templates, layout = pack(maps, self.appearance(images).flatten(1))
+        if self.shapes.tolist() != list(layout):
+            self.shapes = torch.tensor(layout, device=maps.device)
+        return templates
 
     def compact(self, templates: Tensor) -> Tensor:
         if templates.requires_grad or not templates.is_floating_point():
@@ -77,15 +73,16 @@ class QFace(Recogniser):
         return templates.round().clamp_(-127, 127).to(torch.int8)
 
     def learn(self) -> None:
-        sums = 0 * self._looks(self.templates[:1]).expand(self.people, -1)
+        layout, rows = self._layout, self.sample(METRIC_SAMPLE)
+        sampled = self.templates[rows]
+        looks = layout.looks(sampled)
+        sums = looks.new_zeros(self.people, looks.shape[1])
         for templates, labels in zip(self.templates.split(CHUNK), self.labels.split(CHUNK), strict=True):
-            sums.index_add_(0, labels, self._looks(templates))
-        rows = self.sample(METRIC_SAMPLE)
-        means = sums / self.labels.bincount()[:, None]
-        self.likeness.fit(means, self._looks(self.templates, rows), self.labels[rows])
-        maps = self._real(self._maps(self.templates[rows[:ANCHORS]])).detach()
-        self.rough_anchors, self.fine_anchors = self.pose.anchors(torch.cat(self._sides(maps)))
-        self.anchors = rows[:ANCHORS].repeat(len(self.rough_anchors) // len(maps))
+            sums.index_add_(0, labels, layout.looks(templates))
+        self.likeness.fit(sums / self.labels.bincount()[:, None], looks, self.labels[rows])
+        sides = self._sides(real(layout.maps(sampled[:ANCHORS])).detach())
+        self.rough_anchors, self.fine_anchors = self.pose.anchors(torch.cat(sides))
+        self.anchors = rows[:ANCHORS].repeat(len(sides))
 
     def restore(self) -> None:
         self.learn()
@@ -96,110 +93,97 @@ class QFace(Recogniser):
 
     def score(self, templates: Tensor, barred: Tensor | None = None) -> Tensor:
         """Scores ``(probes, people)``. ``barred`` masks the references that a probe may not use."""
-        likeness = self.likeness(self._looks(templates))
-        maps = self._real(self._maps(templates)).contiguous()
-        posed = self.pose(
-            maps,
-            self.rough_anchors,
-            self.fine_anchors,
-            None if barred is None else barred[:, self.anchors],
-        )
+        layout = self._layout
+        maps, likeness = real(layout.maps(templates)).contiguous(), self.likeness(layout.looks(templates))
+        no_anchor = None if barred is None else barred[:, self.anchors]
+        posed = self.pose(maps, self.rough_anchors, self.fine_anchors, no_anchor)
         with torch.no_grad():
-            rows, mirrored = self._shortlist(maps, posed, likeness, barred)
-        peaks, aligned, gram = self._compare(posed, rows, mirrored)
-        if barred is not None:  # in a small gallery, barred references fill up the shortlist
-            usable = ~barred.gather(1, rows)
-            least = peaks.masked_fill(~usable, 1).amin(1, keepdim=True)
-            peaks, aligned = torch.where(usable, peaks, least), aligned * usable
-            gram = gram * (usable[:, :, None] & usable[:, None])
-        outputs = self.fuzzy(Comparison(peaks, aligned, gram), self.labels[rows], likeness)
-        if barred is not None:
-            probe, row = barred.nonzero().T
-            gone = torch.zeros_like(outputs).index_put_((probe, self.labels[row]), outputs.new_ones(()), True)
-            outputs = outputs.masked_fill(gone == self.labels.bincount(), -torch.inf)
-        return cohort_margin(outputs, self.cohort, plainness(maps))
+            entries = self._shortlist(posed, likeness, barred)
+        rows = entries % len(self.labels)
+        comparison = self._compare(posed.maps, entries)
+        if barred is None:
+            outputs = self.fuzzy(comparison, self.labels[rows], likeness)
+        else:  # in a small gallery, barred references fill up the shortlist
+            outputs = self.fuzzy(comparison.only(~barred.gather(1, rows)), self.labels[rows], likeness)
+            outputs = outputs.masked_fill(self._wholly(barred), -torch.inf)
+        return cohort_margin(outputs, self.cohort, lambda: plainness(maps))
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         batches = rows.split(self.batch_size)
         return torch.cat([self.score(self.templates[b], groups[b, None] == groups) for b in batches])
 
     def suspects(self, rows: Tensor, count: int) -> Tensor:
-        """Those whose sketch is closest to someone else's, against the closest of their own."""
+        """The photos whose sketch is much closer to someone else's than to their own person's."""
         if len(rows) <= count:
             return rows
         margins = []
         for batch in rows.split(CHUNK // 8):
-            sketches = self._real(self._sketches(self.templates[batch])).flatten(1)
-            best = torch.cat([c.topk(2).values for c in self._closeness(sketches)], 1)
-            margins.append(best.topk(2).values[:, 1])
+            sketches = self._layout.sketches(self.templates[batch])
+            own, other = (sketches.new_full((len(batch),), -1) for _ in range(2))
+            for start in range(0, len(self.labels), CHUNK):
+                cosines = self._cosines(sketches, slice(start, start + CHUNK))
+                probe, column = _pairs(self.labels[batch], self.labels[start : start + CHUNK])
+                own.scatter_reduce_(0, probe, cosines[probe, column] - 2 * (batch[probe] == start + column), "amax")
+                other = other.maximum(cosines.index_put_((probe, column), own.new_tensor(-1)).amax(1))
+            margins.append(other - torch.where(own > -1, own, other))
         return rows[torch.cat(margins).topk(count).indices]
 
-    def _shortlist(self, maps: Tensor, posed: Tensor, likeness: Tensor, barred: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The rows ``(B, K)`` of the references to correlate, and which of them to mirror."""
-        variants = torch.stack([maps, posed, *(posed.roll(n, a) for n in (-1, 1) for a in (2, 3))], 1)
-        sides = self._sides(self.pose.sketch(variants.flatten(0, 1)))
-        sketches = torch.stack(sides, 1).view(*variants.shape[:2], len(sides), -1)
-        bonus = self.colour_hint * likeness.index_select(1, self.labels)
+    @property
+    def _layout(self) -> Layout:
+        require(len(self.shapes), "this model must encode images before it can take templates")
+        return Layout(*self.shapes.tolist())
+
+    def _shortlist(self, posed: Posed, likeness: Tensor, barred: Tensor | None) -> Tensor:
+        """Entries ``(B, K)``: a reference's row, plus the number of references if it is mirrored."""
+        total, wanted = len(self.labels), max(self.shortlist, self.screen or 0)
+        sides = self._sides(posed.sketches.flatten(0, 1))
+        sketches = torch.stack(sides, 1).view(*posed.sketches.shape[:2], len(sides), -1)
+        bonus = self.hint * likeness.index_select(1, self.labels)
         if barred is not None:
             bonus.masked_fill_(barred, BARRED)
-        wanted = max(self.shortlist, self.screen or 0)
-        if len(self.labels) <= (size := max(POOL, wanted)):
-            pool = torch.arange(len(self.labels), device=maps.device).expand(len(maps), -1)
-            closeness = torch.cat(self._closeness(sketches), 3)
-        else:  # two variants look through the whole gallery; all of them, through the best of it
-            first = torch.cat([c.amax((1, 2)) for c in self._closeness(sketches[:, :2])], 1)
-            pool = first.add_(bonus).topk(size, sorted=False).indices
-            stored = self._real(self._sketches(self.templates)[pool])
-            closeness = (sketches.flatten(1, 2) @ stored.mT).view(*sketches.shape[:3], -1)
-            closeness /= self._sketch_scale(stored[0])
-        bonus = bonus.gather(1, pool)
-        closeness = (closeness.amax(1) + bonus[:, None]).flatten(1)
-        best = closeness.topk(min(wanted, closeness.shape[1])).indices
-        rows, mirrored = pool.gather(1, best % pool.shape[1]), best >= pool.shape[1]
-        if rows.shape[1] > self.shortlist:
-            pieces = zip(rows.split(self.shortlist, 1), mirrored.split(self.shortlist, 1), strict=True)
-            peaks = torch.cat([self._compare(posed, *piece).peaks for piece in pieces], 1)
-            best = (peaks + 0.3 * bonus.gather(1, best % pool.shape[1])).topk(self.shortlist).indices
-            rows, mirrored = rows.gather(1, best), mirrored.gather(1, best)
-        return rows, mirrored
+        if total <= max(POOL, wanted):
+            pool, cosines = None, self._cosines(sketches, slice(None))
+        else:  # two of a probe's sketches look through the gallery; all of them, through its best
+            chunks = (slice(start, start + CHUNK) for start in range(0, total, CHUNK))
+            first = torch.cat([self._cosines(sketches[:, :2], c).amax((1, 2)) for c in chunks], 1)
+            pool = first.add_(bonus).topk(max(POOL, wanted), sorted=False).indices
+            pooled = (self._layout.sketches(self.templates, rows) for rows in pool)
+            cosines = torch.stack([one @ theirs.T for one, theirs in zip(sketches, pooled, strict=True)])
+            bonus = bonus.gather(1, pool)
+        merit = (cosines.amax(1) + bonus[:, None]).flatten(1)
+        entries = merit.topk(min(wanted, merit.shape[1])).indices
+        column = entries % bonus.shape[1]
+        if pool is not None:
+            entries = pool.gather(1, column) + total * (entries >= bonus.shape[1])
+        if entries.shape[1] > self.shortlist:
+            peaks = [self._compare(posed.maps, some).peaks for some in entries.split(self.shortlist, 1)]
+            merit = torch.cat(peaks, 1) + 0.3 * bonus.gather(1, column)  # peaks vary less than cosines
+            entries = entries.gather(1, merit.topk(self.shortlist).indices)
+        return entries
 
-    def _closeness(self, sketches: Tensor) -> list[Tensor]:
-        """The cosines of unit ``sketches`` with the references', a chunk of those at a time."""
-        stored = self._sketches(self.templates).flatten(1)
-        sketches = sketches / self._sketch_scale(stored)
-        return [project(sketches, self._real(chunk)) for chunk in stored.split(CHUNK)]
+    def _cosines(self, sketches: Tensor, rows: slice) -> Tensor:
+        return project(sketches, self._layout.sketches(self.templates, rows))
 
-    def _compare(self, maps: Tensor, rows: Tensor, mirrored: Tensor) -> Comparison:
-        total = len(self.labels)
-        needed, chosen = (rows + total * mirrored).unique(return_inverse=True)
-        references = self._maps(self.templates.index_select(0, needed % total))
-        if (plain := int((needed < total).sum())) < len(needed):
-            flipped = self._sides(references[plain:])[1]
-            references = torch.cat([references[:plain], flipped.contiguous(memory_format=torch.channels_last)])
-        parts = [self.correlator(m, references, c) for m, c in zip(maps.split(self.sub), chosen.split(self.sub))] if self.sub < len(maps) else [self.correlator(maps, references, chosen)]
-        return Comparison(*map(torch.cat, zip(*parts, strict=True)))
-    sub = 32
+    def _compare(self, maps: Tensor, entries: Tensor) -> Comparison:
+        needed, chosen = entries.unique(return_inverse=True)  # sorted, so mirrored ones come last
+        references = self._layout.maps(self.templates.index_select(0, needed % len(self.labels)))
+        if (plain := int((needed < len(self.labels)).sum())) < len(needed):
+            references[plain:] = self._sides(references[plain:].clone())[1]
+        return self.correlator(maps, references, chosen)
 
     def _sides(self, maps: Tensor) -> list[Tensor]:
         mirror = getattr(self.features, "mirror", None) if self.mirror else None
         return [maps, mirror(maps)] if mirror else [maps]
 
-    def _real(self, values: Tensor) -> Tensor:
-        return values if values.is_floating_point() else values.float()
+    def _wholly(self, barred: Tensor) -> Tensor:
+        """``(B, people)``: whose references are all barred."""
+        probe, row = barred.nonzero().T
+        left = self.labels.bincount().repeat(len(barred), 1)
+        return left.index_put_((probe, self.labels[row]), left.new_tensor(-1), accumulate=True) == 0
 
-    def _sketch_scale(self, sketches: Tensor) -> float:
-        return MAP_RMS * math.sqrt(sketches[0].numel())
 
-    def _maps(self, templates: Tensor) -> Tensor:
-        channels, height, width, _, _ = self.layout.tolist()
-        cells = templates[:, : channels * height * width]
-        return cells.unflatten(1, (height, width, channels)).permute(0, 3, 1, 2)
-
-    def _sketches(self, templates: Tensor) -> Tensor:
-        channels, height, width, rows, columns = self.layout.tolist()
-        return templates.narrow(1, channels * height * width, channels * rows * columns)
-
-    def _looks(self, templates: Tensor, rows: Tensor | slice = slice(None)) -> Tensor:
-        channels, height, width, *sketch = self.layout.tolist()
-        looks = self._real(templates[:, channels * (height * width + math.prod(sketch)) :][rows])
-        return looks[:, :-1] * (torch.exp2(looks[:, -1:].detach() / 4) / 127)
+def _pairs(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices at which two lists of labels agree, without comparing every pair."""
+    columns = torch.isin(second, first).nonzero()[:, 0]
+    rows, found = (first[:, None] == second[columns]).nonzero().T
+    return rows, columns[found]

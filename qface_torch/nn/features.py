@@ -30,16 +30,14 @@ def oriented_energy(image: Tensor, sigma: float, cell: int) -> tuple[Tensor, Ten
     along = torch.cat([across, turned[1] + turned[0], turned[1] - turned[0]], 1)
     # |g|·cos³ tunes each channel more sharply than the projection |g|·cos does.
     tuned = along**3 / squared
-    signed, unsigned = blur(tuned, sigma, cell), blur(tuned.abs(), sigma, cell)
-    energy = torch.cat([unsigned + signed, unsigned - signed], 1).clamp_min(0) / 2
-    return energy, blur(squared.sqrt(), 2 * sigma, cell)
+    return blur(torch.cat([tuned, -tuned], 1).relu_(), sigma, cell), blur(squared.sqrt(), 2 * sigma, cell)
 
 
-def evenness(light: Tensor, ev: float) -> Tensor:
+def evenness(light: Tensor) -> Tensor:
     """Near 1 where the log brightness of the middle of the face is level, and near 0 in harsh light."""
     height, width = light.shape[-2:]
     middle = light[..., height // 5 : -height // 5 : 4, width // 4 : -width // 4 : 4]
-    return torch.exp(-((middle.var(PIXELS, keepdim=True) / ev**2) ** 2))
+    return torch.exp(-((middle.var(PIXELS, keepdim=True) / 0.25) ** 2))
 
 
 class OrientedGradients(Stage):
@@ -53,7 +51,6 @@ class OrientedGradients(Stage):
     inner: Positive = 0.7
     outer: Positive = 2.2
     shading: Fraction = 0.15
-    ev: float = 0.5
     pooling: Positive = 1.9
     cell: Count = 4
     floor: Positive = 0.07
@@ -63,7 +60,7 @@ class OrientedGradients(Stage):
     def forward(self, images: Tensor) -> Tensor:
         logs = relative_log(to_grey(images), self.floor).reshape(-1, 1, *images.shape[-2:])
         light = blur(logs, self.outer)
-        band = torch.addcmul(blur(logs, self.inner), light, self.shading * evenness(light, self.ev) - 1)
+        band = torch.addcmul(blur(logs, self.inner), light, self.shading * evenness(light) - 1)
         energy, contrast = oriented_energy(band, self.pooling, self.cell)
         cells = (energy / (contrast + self.noise) + 1e-4).sqrt()
         level = torch.lerp(cells.mean(PIXELS, keepdim=True), blur(cells, 3.0), self.centring)

@@ -1,6 +1,6 @@
 """Fuzzy layers with closed-form weights. Equation numbers are those of Wong et al. (2013)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -122,14 +122,17 @@ class MaxProductFuzzy(Stage):
         return self.own[(row[:, :, None] + place[:, None]) * same] * same
 
 
-def cohort_margin(scores: Tensor, cohort: int, stand_in: Tensor) -> Tensor:
+def cohort_margin(scores: Tensor, cohort: int, stand_in: Callable[[], Tensor]) -> Tensor:
     """``scores`` less the mean of the ``cohort`` people ranked after the best in each row.
 
-    Where there are too few people, or some are barred with −∞, ``stand_in`` ``(B, 1)`` fills in.
+    Where there are too few people, or some are barred with −∞, ``stand_in()`` fills in.
     """
     ranked = scores.topk(min(cohort + 1, scores.shape[1])).values[:, 1:]
-    excess = torch.where(ranked.isfinite(), ranked - stand_in, 0).sum(1, keepdim=True)
-    return scores - stand_in - excess / max(cohort, 1)
+    if ranked.shape[1] == cohort > 0 and ranked.isfinite().all():
+        return scores - ranked.mean(1, keepdim=True)
+    level = stand_in()
+    excess = torch.where(ranked.isfinite(), ranked - level, 0).sum(1, keepdim=True)
+    return scores - level - excess / max(cohort, 1)
 
 
 class ShortlistFuzzy(Stage):

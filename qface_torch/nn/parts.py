@@ -7,11 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import require
-from .resample import blur
+from .resample import blur, constant
 from .stage import Count, Natural, Positive, Stage
 
 
 MAP_RMS = 20.0  # the scale of the maps, chosen so that they round to 8 bits
+PROBES_AT_ONCE = 8  # keeps their patches in the processor's cache
 
 
 class Comparison(NamedTuple):
@@ -20,6 +21,12 @@ class Comparison(NamedTuple):
     peaks: Tensor  # (B, K): each patch at its own best shift
     aligned: Tensor  # (B, K): the probe against each reference bent to fit it
     gram: Tensor  # (B, K, K): those bent references against each other
+
+    def only(self, usable: Tensor) -> "Comparison":
+        """As if the references outside the ``(B, K)`` mask had not been compared."""
+        least = self.peaks.masked_fill(~usable, 1).amin(1, keepdim=True)
+        gram = self.gram * (usable[:, :, None] & usable[:, None])
+        return Comparison(torch.where(usable, self.peaks, least), self.aligned * usable, gram)
 
 
 def plainness(maps: Tensor) -> Tensor:
@@ -52,49 +59,62 @@ class PartsCorrelator(Stage):
 
         The references, ``(N, C, h, w)``, may be 8-bit.
         """
-        count, _, height, width = probes.shape
         require(
-            self.patch <= min(height, width),
-            f"a patch of {self.patch} cells does not fit a {height}×{width} feature map",
+            self.patch <= min(probes.shape[2:]),
+            f"a patch of {self.patch} cells does not fit a feature map of {tuple(probes.shape[2:])}",
         )
-        places = self._places(height, width, probes.device)  # (parts, shifts)
-        parts, shifts = places.shape
-        probe, reference = self._padded(probes), self._padded(references)
-        area = probe.shape[1] * probe.shape[2]
-        first = chosen[:, None] * area
-        starts = torch.arange(count, device=probes.device)[:, None, None] * area + places
+        probes, references = self._padded(probes), self._padded(references)
+        fixed = self._windows(references)[:, :, :, self.reach_down, self.reach_across]
+        fixed = fixed.flatten(3).flatten(1, 2)  # (N, parts, D)
+        batches = zip(probes.split(PROBES_AT_ONCE), chosen.split(PROBES_AT_ONCE), strict=True)
+        results = [self._compare(some, theirs, references, fixed) for some, theirs in batches]
+        return Comparison(*map(torch.cat, zip(*results, strict=True)))
 
-        moved, moved_gain = self._patches(probe, starts, probes.dtype)
-        fixed, fixed_gain = self._patches(reference, first + places[:, shifts // 2, None], probes.dtype)
-        peaks, best = ((fixed @ moved.mT) * moved_gain.mT).max(3)  # (B, parts, K)
+    def _compare(self, probes: Tensor, chosen: Tensor, references: Tensor, fixed: Tensor) -> Comparison:
+        lines = _lines(probes.shape[1:3], self.patch, (self.reach_down, self.reach_across), probes.device)
+        (count, choices), (parts, shifts, _) = chosen.shape, lines.shape
+        moved = self._windows(probes).reshape(count, parts, shifts, -1)
+        part = torch.arange(parts, device=probes.device)
+        fixed = fixed.flatten(0, 1).index_select(0, (chosen[:, None] * parts + part[:, None]).flatten())
+        fixed = fixed.view(count, parts, choices, -1).to(probes.dtype)
+        gains = self._gains(moved)
+        planes = ((moved @ fixed.mT) * gains).view(count, parts, shifts, choices)
+        # Channels-last pooling finds each peak and its place five times sooner than max() does.
+        peaks, best = F.max_pool2d(planes.permute(0, 3, 1, 2), (1, shifts), return_indices=True)
+        peaks = (peaks * self._gains(fixed).transpose(1, 2)).mean((2, 3))
 
         # Where a reference's patch found the probe at +d, the probe's patch finds it near −d.
-        opposite = places.flip(1).expand(count, -1, -1).gather(2, best)
-        bent, bent_gain = self._patches(reference, (first + opposite).mT, probes.dtype)
-        bent = (bent * bent_gain if bent.requires_grad else bent.mul_(bent_gain)).flatten(2)
-        still = (moved[:, :, shifts // 2] * moved_gain[:, :, shifts // 2]).view(count, 1, -1)
-        return Comparison(
-            (peaks * fixed_gain[..., 0]).mean(1), (still @ bent.mT)[:, 0] / parts, bent @ bent.mT / parts
-        )
+        starts = F.embedding(best[..., 0], lines.flip(1).flatten(0, 1))
+        starts += (chosen * references.shape[1] * references.shape[2])[:, :, None, None]
+        runs = references.flatten().unfold(0, self.patch * probes.shape[3], probes.shape[3])
+        bent = runs.index_select(0, starts.flatten()).view(count, choices, parts, -1).to(probes.dtype)
+        bent = (bent * self._gains(bent)).flatten(2)
+        still = (moved[:, :, shifts // 2] * gains[:, :, shifts // 2]).view(count, 1, -1)
+        return Comparison(peaks, (still @ bent.mT)[:, 0] / parts, bent @ bent.mT / parts)
 
     def _padded(self, maps: Tensor) -> Tensor:
         """Channels last, so that each row of a patch is one run of memory."""
         margins = (0, 0, self.reach_across, self.reach_across, self.reach_down, self.reach_down)
         return F.pad(maps.permute(0, 2, 3, 1), margins).contiguous()
 
-    def _places(self, height: int, width: int, device: torch.device) -> Tensor:
-        """The first cell of each patch at each shift, in a flattened padded map."""
-        row = width + 2 * self.reach_across
-        cells = torch.arange((height + 2 * self.reach_down) * row, device=device).view(-1, row)
-        windows = cells[: -self.patch + 1 or None, : -self.patch + 1 or None]
-        windows = windows.unfold(0, 2 * self.reach_down + 1, self.patch)
-        return windows.unfold(1, 2 * self.reach_across + 1, self.patch).flatten(2).flatten(0, 1)
+    def _windows(self, padded: Tensor) -> Tensor:
+        return _windows(padded, self.patch, (self.reach_down, self.reach_across))
 
-    def _patches(self, padded: Tensor, starts: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-        """The patch that begins at each cell in ``starts``, and the gain that normalises it."""
-        _, _, row, channels = padded.shape
-        runs = padded.flatten().unfold(0, self.patch * channels, channels)
-        lines = starts[..., None] + row * torch.arange(self.patch, device=starts.device)
-        patches = runs.index_select(0, lines.flatten()).view(*starts.shape, -1).to(dtype)
+    def _gains(self, patches: Tensor) -> Tensor:
+        """What brings each patch to about unit length."""
         energy = torch.linalg.vector_norm(patches, dim=-1, keepdim=True).square()
-        return patches, (energy + self.damping * MAP_RMS**2 * patches.shape[-1]).rsqrt()
+        return (energy + self.damping * MAP_RMS**2 * patches.shape[-1]).rsqrt()
+
+
+def _windows(padded: Tensor, patch: int, reach: tuple[int, int]) -> Tensor:
+    """A view of ``(N, H, W, C)`` as (N, part row, part column, shift down, across, row, column, C)."""
+    patches = padded.unfold(1, patch, 1).unfold(2, patch, 1)
+    shifted = patches.unfold(1, 2 * reach[0] + 1, patch).unfold(2, 2 * reach[1] + 1, patch)
+    return shifted.permute(0, 1, 2, 6, 7, 4, 5, 3)
+
+
+@constant
+def _lines(size: tuple[int, int], patch: int, reach: tuple[int, int], device: torch.device) -> Tensor:
+    """``(parts, shifts, patch)``: the cell of a padded map at which each row of each patch begins."""
+    cells = torch.arange(size[0] * size[1], device=device).view(1, *size, 1)
+    return _windows(cells, patch, reach)[0, ..., 0, 0].flatten(2, 3).flatten(0, 1)

@@ -1,11 +1,20 @@
 """Blurring and zooming as two small matrix products, which beat convolutions at these sizes."""
 
 import functools
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
+T = TypeVar("T")
+
 LUMA = (0.299, 0.587, 0.114)
+
+
+def constant(function: Callable[..., T]) -> Callable[..., T]:
+    """Cache tensors that depend only on sizes, in a form that can also serve training."""
+    return functools.lru_cache(maxsize=256)(torch.inference_mode(False)(function))
 
 
 def to_grey(images: Tensor) -> Tensor:
@@ -34,8 +43,7 @@ def resample(images: Tensor, size: tuple[int, int], sigma: float, zoom: float = 
     return rows @ (images @ columns.T)
 
 
-@functools.lru_cache(maxsize=256)
-@torch.inference_mode(False)  # a cached constant must also serve later calls that need gradients
+@constant
 def gaussian_matrix(
     old: int, new: int, sigma: float, zoom: float, dtype: torch.dtype, device: torch.device
 ) -> Tensor:
@@ -50,9 +58,11 @@ def gaussian_matrix(
 def project(vectors: Tensor, basis: Tensor) -> Tensor:
     """``vectors @ basis.T``, for ``(..., D)`` and ``(N, D)``.
 
-    Written as a 1×1 convolution, which oneDNN runs at full speed on every x86 processor; the
-    matrix product goes to MKL, which is 2.5 times slower on AMD's.
+    A large one is written as a 1×1 convolution, which goes to oneDNN. A matrix product goes to
+    MKL, which starts sooner but was 2.5 times slower on an AMD processor.
     """
+    if vectors.numel() < 128 * vectors.shape[-1] or vectors.is_cuda:
+        return vectors @ basis.T
     pixels = vectors.reshape(1, -1, 1, vectors.shape[-1]).permute(0, 3, 1, 2)
     products = torch.conv2d(pixels, basis[:, :, None, None])
     return products.permute(0, 2, 3, 1).reshape(*vectors.shape[:-1], len(basis))
