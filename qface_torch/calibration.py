@@ -56,7 +56,7 @@ def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
         location += (1 - trust) * (prior.location - location)
         scale += (1 - trust) * (prior.scale - scale)
     else:  # a few people say little about all the others, so err toward "unknown"
-        scale *= 1 + 4 / people + 4 / len(rows)
+        scale *= 1 + 8 / people**2 + 4 / len(rows)
     return Calibration(location, scale), rows, strangers
 
 

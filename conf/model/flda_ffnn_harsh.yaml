@@ -7,7 +7,7 @@ name: flda_ffnn_harsh
 truncation: null
 homomorphic:
   low: 0.0
-  cutoff: 20.0
+  cutoff: 14.0
   floor: 0.01
   squash: true
 features:

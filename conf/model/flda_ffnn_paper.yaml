@@ -8,5 +8,7 @@ features:
   _target_: qface_torch.nn.Pixels
 pca:
   components: 50
+lda:
+  shrinkage: 0.5
 mirror: false
 nearness: 0.0

@@ -31,9 +31,9 @@ class FldaFfnn(Recogniser):
 
     truncation: nn.Module | None = field(default_factory=HistogramTruncation)
     homomorphic: nn.Module | None = field(default_factory=Homomorphic)
-    features: nn.Module = field(default_factory=lambda: OrientedGradients(shading=1.0, pooling=4.0, centring=0.0))
-    pca: nn.Module = field(default_factory=lambda: PCA(components=150))
-    lda: nn.Module = field(default_factory=FuzzyLDA)
+    features: nn.Module = field(default_factory=lambda: OrientedGradients(shading=0.8, pooling=5.5, centring=0.0))
+    pca: nn.Module = field(default_factory=lambda: PCA(components=200))
+    lda: nn.Module = field(default_factory=lambda: FuzzyLDA(shrinkage=0.25))
     network: nn.Module | None = field(default_factory=FFNN)
     mirror: bool = True
     nearness: NonNegative = 10.0

@@ -1,0 +1,42 @@
+"""Our models beside the peers, on the same splits and in one run: accuracy, then times."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from qface_torch.evaluation import metrics
+
+from .common import cell, markdown, parser, run, trials
+from .peers import PEERS, PeerResult, run_peer
+
+MODELS = ["qface", "quaternion_fuzzy", "flda_ffnn"]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--models", nargs="*", default=MODELS)
+    options.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
+    options.add_argument("--repeats", type=int, default=10, help="splits of ORL")
+    arguments = options.parse_args()
+    times = []
+
+    def rows() -> Iterator[list[str]]:
+        for row, trial in trials(arguments.faces, arguments.repeats).items():
+            if row == "ORL, tilted":  # every split has new pixels, and dlib is slow
+                trial = replace(trial, repeats=min(3, trial.repeats))
+            results = []
+            for name in arguments.models:
+                result = run(trial, name)
+                figures = result.metrics()
+                results.append(PeerResult(result.outcomes, figures["enroll_seconds"], figures["probe_ms"]))
+            for name in arguments.peers:
+                tried = [run_peer(make, trial) for make in PEERS[name]]
+                results.append(max(tried, key=lambda r: metrics.mean_rate(r.outcomes, "rank1") or 0))
+            times.append([row, *(f"{r.enroll_seconds:.2f} / {r.probe_ms:.2f}" for r in results)])
+            yield [row, *(cell(result.outcomes) for result in results)]
+
+    markdown(["rank1 (dir_at_1pct_fpir)", *arguments.models, *arguments.peers], rows())
+    markdown(["enrol, s / probe, ms", *arguments.models, *arguments.peers], times)
+
+
+if __name__ == "__main__":
+    main()

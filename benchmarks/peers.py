@@ -1,0 +1,181 @@
+"""Other recognisers, behind one small interface. Install them with the ``peers`` extra."""
+
+import importlib.util
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from qface_torch.data.images import frame
+from qface_torch.data.samples import Sample
+from qface_torch.detection import cascade_detector, face_crops
+from qface_torch.evaluation.runs import Trial
+from qface_torch.evaluation.scores import Outcome
+
+opencv: Any = cv2  # its type stubs lack cv2.face
+SIZE = (112, 92)
+HAVE_DLIB = all(importlib.util.find_spec(name) for name in ("dlib", "face_recognition_models"))
+
+
+class Peer:
+    """``prepare`` turns RGB pixels into the peer's input; ``predict`` gives labels and scores."""
+
+    equalize = False
+
+    def prepare(self, pixels: np.ndarray) -> np.ndarray:
+        if pixels.shape[:2] != SIZE:
+            pixels = frame(pixels, SIZE).permute(1, 2, 0).numpy()
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        return cv2.equalizeHist(grey) if self.equalize else grey
+
+    def enroll(self, inputs: Sequence[np.ndarray], labels: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def predict(self, inputs: Sequence[np.ndarray]) -> list[tuple[int, float]]:
+        raise NotImplementedError
+
+
+class OpenCv(Peer):
+    def __init__(self, kind: str, *settings: int, equalize: bool = False) -> None:
+        self.model = getattr(opencv.face, f"{kind}FaceRecognizer_create")(*settings)
+        self.equalize = equalize
+
+    def enroll(self, inputs: Sequence[np.ndarray], labels: np.ndarray) -> None:
+        self.model.train(list(inputs), labels)
+
+    def predict(self, inputs: Sequence[np.ndarray]) -> list[tuple[int, float]]:
+        return [(label, -distance) for label, distance in map(self.model.predict, inputs)]
+
+
+class Nearest(Peer):
+    """Nearest neighbour by the cosine of ``embed``."""
+
+    def embed(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        return np.stack(inputs)
+
+    def enroll(self, inputs: Sequence[np.ndarray], labels: np.ndarray) -> None:
+        self.references, self.labels = self._unit(inputs), labels
+
+    def predict(self, inputs: Sequence[np.ndarray]) -> list[tuple[int, float]]:
+        cosines = self._unit(inputs) @ self.references.T
+        return list(zip(self.labels[cosines.argmax(1)], cosines.max(1), strict=True))
+
+    def _unit(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        vectors = self.embed(inputs)
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+class PcaLda(Nearest):
+    """scikit-learn's PCA, then its LDA with shrinkage."""
+
+    def __init__(self, components: int, equalize: bool = False) -> None:
+        self.components, self.equalize = components, equalize
+
+    def enroll(self, inputs: Sequence[np.ndarray], labels: np.ndarray) -> None:
+        from sklearn.decomposition import PCA
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+        from sklearn.pipeline import make_pipeline
+
+        steps = [PCA(min(self.components, len(inputs) - 1), random_state=0)]
+        if len(labels) > len(set(labels)):  # LDA needs more photos than people
+            steps.append(LinearDiscriminantAnalysis(solver="eigen", shrinkage=0.5))
+        self.pipeline = make_pipeline(*steps).fit(self._rows(inputs), labels)
+        super().enroll(inputs, labels)
+
+    def embed(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        return self.pipeline.transform(self._rows(inputs))
+
+    def _rows(self, inputs: Sequence[np.ndarray]) -> np.ndarray:
+        return np.stack(inputs).reshape(len(inputs), -1).astype(np.float32)
+
+
+class Dlib(Nearest):
+    """dlib's HOG detector, five landmarks and ResNet. With no face found, it takes the whole frame."""
+
+    def __init__(self, upsample: int = 1) -> None:
+        self.upsample = upsample
+
+    def chip(self, pixels: np.ndarray) -> np.ndarray:
+        dlib, detector, landmarks, _ = dlib_models()
+        whole = dlib.rectangle(0, 0, pixels.shape[1], pixels.shape[0])
+        box = max(detector(pixels, self.upsample), key=lambda box: box.area(), default=whole)
+        return dlib.get_face_chip(pixels, landmarks(pixels, box))
+
+    def prepare(self, pixels: np.ndarray) -> np.ndarray:
+        return np.array(dlib_models()[3].compute_face_descriptor(self.chip(pixels)))
+
+
+@cache
+def dlib_models() -> tuple[Any, Any, Any, Any]:
+    dlib: Any = importlib.import_module("dlib")
+    package: Any = importlib.util.find_spec("face_recognition_models")
+    folder = Path(package.origin).with_name("models")
+    landmarks = dlib.shape_predictor(str(folder / "shape_predictor_5_face_landmarks.dat"))
+    network = dlib.face_recognition_model_v1(str(folder / "dlib_face_recognition_resnet_model_v1.dat"))
+    return dlib, dlib.get_frontal_face_detector(), landmarks, network
+
+
+def tuned_lbph(equalize: bool = False) -> OpenCv:
+    return OpenCv("LBPH", 2, 8, 4, 4, equalize=equalize)
+
+
+# Each row reports a peer's best setting for that row, which can only flatter the peer.
+PEERS: dict[str, list[Callable[[], Peer]]] = {
+    "Eigenfaces": [lambda: OpenCv("Eigen", 80), lambda: OpenCv("Eigen", 80, equalize=True)],
+    "Fisherfaces": [lambda: OpenCv("Fisher"), lambda: OpenCv("Fisher", equalize=True)],
+    "PCA + LDA": [lambda: PcaLda(50), lambda: PcaLda(150), lambda: PcaLda(150, True)],
+    "LBPH": [lambda: OpenCv("LBPH")],
+    "LBPH, tuned": [tuned_lbph, lambda: OpenCv("LBPH", 2, 8, 8, 8)],
+} | ({"dlib": [Dlib]} if HAVE_DLIB else {})
+
+
+class PeerResult(NamedTuple):
+    outcomes: list[Outcome]
+    enroll_seconds: float
+    probe_ms: float
+
+
+_prepared: dict[tuple[Any, ...], tuple[np.ndarray | None, float, Sample]] = {}
+
+
+def run_peer(make: Callable[[], Peer], trial: Trial) -> PeerResult:
+    """A peer on the same splits as our models. Where we detect, all but dlib get our crops."""
+    outcomes, enrolling, probing = [], 0.0, 0.0
+    for repeat in range(trial.repeats):
+        peer, split = make(), trial.protocol.split(trial.samples, trial.seed + repeat)
+        enrolled, probes = ([_input(peer, s, trial.detect != "never") for s in part] for part in split)
+        found = [(x, s.person) for x, _, s in enrolled if x is not None]
+        people, labels = np.unique([person for _, person in found], return_inverse=True)
+        start = time.perf_counter()
+        peer.enroll([x for x, _ in found], labels)
+        middle = time.perf_counter()
+        answers = iter(peer.predict([x for x, _, _ in probes if x is not None]))
+        probing += time.perf_counter() - middle + sum(seconds for _, seconds, _ in probes)
+        enrolling += middle - start + sum(seconds for _, seconds, _ in enrolled)
+        for (x, _, _), sample in zip(probes, split.probes, strict=True):
+            label, score = (0, None) if x is None else next(answers)
+            rank = 1 if score is not None and people[label] == sample.person else None
+            probe = (repeat, sample.name, sample.person, sample.view, sample.person in people)
+            outcomes.append(Outcome(*probe, "unknown", 0, score=score, true_rank=rank))
+    return PeerResult(outcomes, enrolling / trial.repeats, 1000 * probing / len(outcomes))
+
+
+def _input(peer: Peer, sample: Sample, detect: bool) -> tuple[np.ndarray | None, float, Sample]:
+    """A peer's input and the seconds that it took. Each is made once, and charged at every use."""
+    deep = isinstance(peer, Dlib)
+    clean = sample.extras.get("degradation", "clean") == "clean"
+    source = sample.source if isinstance(sample.source, Path) else id(sample.source)
+    key = (deep, peer.equalize, detect and not deep, source, clean or sample.degrade)
+    if key not in _prepared:
+        picture = sample.read()
+        start = time.perf_counter()
+        frames = [picture.pixels]
+        if detect and not deep:
+            crops = face_crops(sample, picture, "photos", cascade_detector, SIZE)
+            frames = [crop.permute(1, 2, 0).numpy() for _, crop in crops]
+        _prepared[key] = peer.prepare(frames[0]) if frames else None, time.perf_counter() - start, sample
+    return _prepared[key][0], _prepared[key][1], sample
