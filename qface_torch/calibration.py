@@ -50,7 +50,7 @@ def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
     strangers = model.score_without(rows, model.labels)
     if people < FEWEST_PEOPLE:
         return Calibration(*prior) if prior else Calibration(evidence=False), rows, strangers
-    location, scale = fit_tail(strangers.amax(1).double().cpu())
+    location, scale = fit_tail(_best_of_true_strangers(strangers, model.labels[rows]))
     if prior:
         trust = people**2 / (people**2 + 25)
         location += (1 - trust) * (prior.location - location)
@@ -60,18 +60,28 @@ def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
     return Calibration(location, scale), rows, strangers
 
 
-def fit_tail(scores: Tensor) -> tuple[float, float]:
-    """The location and scale of an exponential tail, fitted to the upper half of ``scores``.
+def _best_of_true_strangers(scores: Tensor, labels: Tensor) -> Tensor:
+    """Each row's best score, leaving out any two people whom a misfiled photo seems to join.
 
-    A misfiled photo makes a few "strangers" score like their true selves. So the fit starts from
-    the quartiles, and leaves out whatever is far beyond the tail that it has found.
+    Such a photo makes a few "strangers" score like their true selves: itself, and every photo
+    of the person it really shows.
     """
-    low, middle, high = scores.quantile(scores.new_tensor([0.25, 0.5, 0.75]))
-    kept = scores[scores <= middle + 3.5 * (high - low)] if len(scores) >= 20 else scores
-    start = kept.quantile(0.6)
-    excess = (kept[kept >= start] - start).mean()
+    scores, labels = scores.double().cpu(), labels.cpu()
+    best, other = scores.max(1)
+    low, middle, high = best.quantile(best.new_tensor([0.25, 0.5, 0.75]))
+    outliers = (best > middle + 3.5 * (high - low)) & (len(best) >= 20)
+    for first, second in zip(labels[outliers], other[outliers], strict=True):
+        scores[labels == first, second] = scores[labels == second, first] = -math.inf
+    best = scores.amax(1)
+    return best[best.isfinite()]
+
+
+def fit_tail(scores: Tensor) -> tuple[float, float]:
+    """The location and scale of an exponential tail, fitted to the top two fifths of ``scores``."""
+    start = scores.quantile(0.6)
+    excess = (scores[scores >= start] - start).mean()
     # The spread of the whole sample steadies the mean excess, which rests on few points.
-    scale = max(float(excess + 0.62 * kept.std()) / 2, 1e-6)
+    scale = max(float(excess + 0.62 * scores.std()) / 2, 1e-6)
     return float(start) + scale * math.log(0.4), scale
 
 

@@ -50,8 +50,8 @@ class OrientedGradients(Stage):
 
     inner: Positive = 0.7
     outer: Positive = 2.2
-    shading: Fraction = 0.15
-    pooling: Positive = 1.9
+    shading: Fraction = 0.18
+    pooling: Positive = 1.8
     cell: Count = 4
     floor: Positive = 0.07
     noise: Positive = 0.01
@@ -62,7 +62,9 @@ class OrientedGradients(Stage):
         light = blur(logs, self.outer)
         band = torch.addcmul(blur(logs, self.inner), light, self.shading * evenness(light) - 1)
         energy, contrast = oriented_energy(band, self.pooling, self.cell)
-        cells = (energy / (contrast + self.noise) + 1e-4).sqrt()
+        # The flattest cells show the sensor's noise, which must not be stretched into texture.
+        grain = contrast.flatten(2).kthvalue(1 + contrast[0].numel() // 20).values[..., None, None]
+        cells = (energy / (contrast + grain + self.noise) + 1e-4).sqrt()
         level = torch.lerp(cells.mean(PIXELS, keepdim=True), blur(cells, 3.0), self.centring)
         return (cells - level).reshape(*images.shape[:-3], *cells.shape[1:])
 
