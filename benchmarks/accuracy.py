@@ -27,10 +27,14 @@ def main() -> None:
             for name in arguments.models:
                 result = run(trial, name)
                 figures = result.metrics()
-                results.append(PeerResult(result.outcomes, figures["enroll_seconds"], figures["probe_ms"]))
+                results.append(
+                    PeerResult(result.outcomes, figures["enroll_seconds"], figures["probe_ms"])
+                )
             for name in arguments.peers:
                 tried = [run_peer(make, trial) for make in PEERS[name]]
-                results.append(max(tried, key=lambda r: metrics.mean_rate(r.outcomes, "rank1") or 0))
+                results.append(
+                    max(tried, key=lambda r: metrics.mean_rate(r.outcomes, "rank1") or 0)
+                )
             times.append([row, *(f"{r.enroll_seconds:.2f} / {r.probe_ms:.2f}" for r in results)])
             yield [row, *(cell(result.outcomes) for result in results)]
 

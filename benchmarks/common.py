@@ -30,7 +30,11 @@ from qface_torch.evaluation.summary import percent
 def parser(description: str | None) -> argparse.ArgumentParser:
     warnings.simplefilter("ignore", QFaceWarning)
     result = argparse.ArgumentParser(description=description)
-    result.add_argument("--faces", type=Path, help="the folder of london/, yaleb/ and pointing04/; without it, ORL only")
+    result.add_argument(
+        "--faces",
+        type=Path,
+        help="the folder of london/, yaleb/ and pointing04/; without it, ORL only",
+    )
     return result
 
 
@@ -41,7 +45,10 @@ class Tilted(Protocol):
         enrolled, probes = super().split(samples, seed)
         torch.manual_seed(seed)
         warp = v2.RandomAffine(15, (0.1, 0.1), (0.8, 1.2), interpolation=InterpolationMode.BILINEAR)
-        return Split(enrolled, [replace(s, source=np.array(warp(Image.fromarray(s.read().pixels)))) for s in probes])
+        return Split(
+            enrolled,
+            [replace(s, source=np.array(warp(Image.fromarray(s.read().pixels)))) for s in probes],
+        )
 
 
 def trials(faces: Path | None, repeats: int = 10) -> dict[str, Trial]:

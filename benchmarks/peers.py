@@ -115,7 +115,9 @@ def dlib_models() -> tuple[Any, Any, Any, Any]:
     package: Any = importlib.util.find_spec("face_recognition_models")
     folder = Path(package.origin).with_name("models")
     landmarks = dlib.shape_predictor(str(folder / "shape_predictor_5_face_landmarks.dat"))
-    network = dlib.face_recognition_model_v1(str(folder / "dlib_face_recognition_resnet_model_v1.dat"))
+    network = dlib.face_recognition_model_v1(
+        str(folder / "dlib_face_recognition_resnet_model_v1.dat")
+    )
     return dlib, dlib.get_frontal_face_detector(), landmarks, network
 
 
@@ -147,7 +149,9 @@ def run_peer(make: Callable[[], Peer], trial: Trial) -> PeerResult:
     outcomes, enrolling, probing = [], 0.0, 0.0
     for repeat in range(trial.repeats):
         peer, split = make(), trial.protocol.split(trial.samples, trial.seed + repeat)
-        enrolled, probes = ([_input(peer, s, trial.detect != "never") for s in part] for part in split)
+        enrolled, probes = (
+            [_input(peer, s, trial.detect != "never") for s in part] for part in split
+        )
         found = [(x, s.person) for x, _, s in enrolled if x is not None]
         people, labels = np.unique([person for _, person in found], return_inverse=True)
         start = time.perf_counter()
@@ -177,5 +181,9 @@ def _input(peer: Peer, sample: Sample, detect: bool) -> tuple[np.ndarray | None,
         if detect and not deep:
             crops = face_crops(sample, picture, "photos", cascade_detector, SIZE)
             frames = [crop.permute(1, 2, 0).numpy() for _, crop in crops]
-        _prepared[key] = peer.prepare(frames[0]) if frames else None, time.perf_counter() - start, sample
+        _prepared[key] = (
+            peer.prepare(frames[0]) if frames else None,
+            time.perf_counter() - start,
+            sample,
+        )
     return _prepared[key][0], _prepared[key][1], sample

@@ -43,7 +43,11 @@ def main() -> None:
     options.add_argument("--galleries", type=int, default=20)
     arguments = options.parse_args()
     every = trials(arguments.faces)
-    rows = {name: trial for name, trial in every.items() if name.endswith(("strangers", "expression", "degraded", "expression, detected"))}
+    rows = {
+        name: trial
+        for name, trial in every.items()
+        if name.endswith(("strangers", "expression", "degraded", "expression, detected"))
+    }
     small = {
         "1 person": Small(people=1),
         "2 people": Small(people=2),
@@ -57,14 +61,18 @@ def main() -> None:
     for name, source in ("ORL", "ORL, 5 each"), ("London", "London, expression"):
         if source in every:
             for size, protocol in small.items():
-                rows[f"{name}, {size}"] = replace(every[source], protocol=protocol, repeats=arguments.galleries)
+                rows[f"{name}, {size}"] = replace(
+                    every[source], protocol=protocol, repeats=arguments.galleries
+                )
 
     def cells(trial: Trial) -> Iterator[str]:
         for model in arguments.models:
             figures = run(trial, model).metrics()
             yield f"{percent(figures['dir'], 1)} / {percent(figures['fpir'], 1)}"
 
-    markdown(["dir / fpir", *arguments.models], ([name, *cells(trial)] for name, trial in rows.items()))
+    markdown(
+        ["dir / fpir", *arguments.models], ([name, *cells(trial)] for name, trial in rows.items())
+    )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ def annotate(photo: Path, matches: Sequence[Match], folder: Path) -> Path:
         label = f" {printable(found.person or 'unknown')}  {found.score:.1f} "
         left = max(0, min(x, image.width - draw.textlength(label, font)))
         corner = (left, min(y + height, image.height - 1.3 * size))
-        draw.rectangle((*corner, left + draw.textlength(label, font), corner[1] + 1.3 * size), colour)
+        draw.rectangle(
+            (*corner, left + draw.textlength(label, font), corner[1] + 1.3 * size), colour
+        )
         draw.text(corner, label, "white", font)
     folder.mkdir(parents=True, exist_ok=True)
     target, copies = folder / f"{photo.stem}.jpg", 1

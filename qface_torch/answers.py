@@ -48,7 +48,11 @@ def _flat(row: Row, digits: int) -> Row:
     others = row.get("candidates", [])[1:]
     return (
         row
-        | {name: round(row[name], digits) for name in ("score", "threshold") if row[name] is not None}
+        | {
+            name: round(row[name], digits)
+            for name in ("score", "threshold")
+            if row[name] is not None
+        }
         | {"box": " ".join(map(str, row["box"] or ()))}
         | {"runners_up": "; ".join(f"{c['person']} ({c['score']:.2f})" for c in others)}
     )

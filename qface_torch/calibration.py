@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .errors import require
+from .errors import require, warn
 from .models import Recogniser
 
 SAMPLE = 200  # enrolled photos that play the stranger
@@ -47,8 +47,13 @@ def threshold_for(fpir: float) -> float:
 def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
     """Calibrate a fitted model. Also gives the rows that played the stranger, and their scores."""
     rows, prior, people = model.sample(SAMPLE), model.prior(), model.people
+    prior = prior if prior and model.has_default_stages() else None
     strangers = model.score_without(rows, model.labels)
     if people < FEWEST_PEOPLE:
+        if not prior:
+            warn(
+                f"this model names nobody until {FEWEST_PEOPLE} people are enrolled to calibrate on"
+            )
         return Calibration(*prior) if prior else Calibration(evidence=False), rows, strangers
     location, scale = fit_tail(_best_of_true_strangers(strangers, model.labels[rows]))
     if prior:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,26 +39,24 @@ def find_faces(pixels: np.ndarray) -> list[Face]:
     the search ends at about a quarter of the largest face found.
     """
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    votes = np.empty((0, 4))
-    faces: list[Face] = []
-    for octave in range(OCTAVES):
-        top = 1.2 * min(grey.shape) / 2**octave
+    tops = [1.2 * min(grey.shape) / 2**octave for octave in range(OCTAVES)]
+    votes = np.concatenate([_scan(grey, top, FRONTAL + PROFILES, True) for top in tops[:2]])
+    if not _pool(votes, 2 * SURE):  # look harder for a large face, which is cheap
+        votes = np.concatenate([votes, *(_scan(grey, t, TILTED + NODDING, True) for t in tops[:2])])
+    faces = _pool(votes, SURE, pixels)
+    for top in tops[2:]:
         largest = faces[0].width if faces else 0
         if top < max(largest / 2.5, 1.5 * WINDOW):
             break
-        looks = FRONTAL + PROFILES if top > largest / 1.5 else FRONTAL
-        if not faces and octave > 1:
-            looks += TILTED
-        votes = np.concatenate([votes, _scan(grey, top, looks, octave < 2)])
-        if octave == 1 and not _pool(votes, 2 * SURE):
-            for size in (top, 2 * top):
-                votes = np.concatenate([votes, _scan(grey, size, TILTED + NODDING, True)])
+        looks = FRONTAL + PROFILES * (top > largest / 1.25) + TILTED * (top > largest * 1.25)
+        votes = np.concatenate([votes, _scan(grey, top, looks, False)])
         faces = _pool(votes, SURE, pixels)
     return faces or [f for f in _pool(votes, LIKELY, pixels) if f.width > min(grey.shape) / 4][:1]
 
 
-@functools.cache
-def _cascade(profile: bool) -> Any:
+@functools.lru_cache(maxsize=64)
+def _cascade(profile: bool, thread: int) -> Any:
+    """A cascade keeps state while it scans, so each thread has its own."""
     name = "profileface" if profile else "frontalface_alt2"
     opencv: Any = cv2  # its type stubs lack the cascades
     return opencv.CascadeClassifier(str(Path(opencv.data.haarcascades, f"haarcascade_{name}.xml")))
@@ -79,13 +78,17 @@ def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> n
             turn[0] = np.array([0, 0, width - 1]) - turn[0]
         shown = cv2.warpAffine(small, turn, (width, height), borderMode=cv2.BORDER_REPLICATE)
         limits = {"minSize": (int(least),) * 2, "maxSize": (int(2 * least),) * 2}
-        found = _cascade(look.profile).detectMultiScale(shown, 1.15, 0, **limits)
+        found = _cascade(look.profile, threading.get_ident()).detectMultiScale(
+            shown, 1.15, 0, **limits
+        )
         x, y, size, _ = np.reshape(found, (-1, 4)).T.astype(float)
         centres = np.stack([x + size / 2, y + size / 2, np.ones_like(x)], 1)
         centres = (centres @ cv2.invertAffineTransform(turn).T - margin) / zoom
         # The profile cascade draws a wider box around the same head.
         size = size / zoom / (1.2 if look.profile else 1)
-        rows.append(np.column_stack([centres, size, np.full_like(size, 0 if look.profile else look.tilt)]))
+        rows.append(
+            np.column_stack([centres, size, np.full_like(size, 0 if look.profile else look.tilt)])
+        )
     return np.concatenate(rows)
 
 

@@ -19,7 +19,10 @@ from .models import MODELS
 from .text import person_name, write_csv
 
 Arguments = argparse.Namespace
-JOBS = {"train": "train a model, test it and save it", "evaluate": "test a model, or run an experiment"}
+JOBS = {
+    "train": "train a model, test it and save it",
+    "evaluate": "test a model, or run an experiment",
+}
 KINDS = {
     "photos": "This gallery holds photos: faces are found in each picture.",
     "crops": "This gallery holds ready-made crops: each picture is taken as one face.",
@@ -51,7 +54,9 @@ def enroll(arguments: Arguments) -> int:
     model = MODELS[arguments.model or "qface"]()
     if arguments.like:
         model = Gallery.load(arguments.like, stages=arguments.stage).model
-    new = Gallery(model, detect=arguments.detect, fpir=0.01 if arguments.fpir is None else arguments.fpir)
+    new = Gallery(
+        model, detect=arguments.detect, fpir=0.01 if arguments.fpir is None else arguments.fpir
+    )
     with Gallery.editing(arguments.gallery, new, stages=arguments.stage) as gallery:
         if gallery is not new:
             _require_same_settings(gallery, new, arguments)
@@ -134,7 +139,9 @@ def _require_same_settings(gallery: Gallery, asked: Gallery, arguments: Argument
         "--fpir": arguments.fpir is not None and asked.threshold != gallery.threshold,
         "--like": arguments.like,
     }.items():
-        require(not differs, f"{arguments.gallery}: {option} was settled when this gallery was made")
+        require(
+            not differs, f"{arguments.gallery}: {option} was settled when this gallery was made"
+        )
 
 
 def _count(number: int, noun: str) -> str:
@@ -166,7 +173,13 @@ def _parse(argv: list[str]) -> Arguments:
         sub = parsers[name] = commands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(run=run, person=None)
         sub.add_argument("gallery", type=Path, help="a .qface file")
-        sub.add_argument("--stage", action="append", default=[], metavar="MODULE.CLASS", help="your class, if the file needs one")
+        sub.add_argument(
+            "--stage",
+            action="append",
+            default=[],
+            metavar="MODULE.CLASS",
+            help="your class, if the file needs one",
+        )
         if name in ("verify", "remove"):
             sub.add_argument("person")
         if name in ("identify", "verify", "list"):
@@ -176,7 +189,12 @@ def _parse(argv: list[str]) -> Arguments:
     add("photos", nargs="+", type=Path, help="a folder with a sub-folder a person, or a manifest")
     add("--person", help="take the arguments as photos, or folders of photos, of this person")
     add("--largest", action="store_true", help="use the largest of several faces")
-    add("--detect", choices=("auto", "always", "never"), default="auto", help="whether to find faces")
+    add(
+        "--detect",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help="whether to find faces",
+    )
     add("--fpir", type=float, help="the share of strangers that may get a name (default 0.01)")
     add("--model", choices=[name for name in MODELS if name != "embedding"], help="default qface")
     add("--like", type=Path, metavar="FILE", help="use the model, as trained, of this .qface file")
@@ -196,7 +214,13 @@ def _parse(argv: list[str]) -> Arguments:
     sub.set_defaults(run=compare)
     sub.add_argument("runs", nargs="+", type=Path, help="output folders; the first is the baseline")
     sub.add_argument("--format", choices=("table", "csv", "latex"), default="table")
-    sub.add_argument("--output", type=Path, default=Path("outputs/comparison"), metavar="DIR", help="for the CSV, LaTeX and figure")
+    sub.add_argument(
+        "--output",
+        type=Path,
+        default=Path("outputs/comparison"),
+        metavar="DIR",
+        help="for the CSV, LaTeX and figure",
+    )
     for name, summary in JOBS.items():
         commands.add_parser(name, help=summary + " (Hydra options)")
     return parser.parse_args(argv)

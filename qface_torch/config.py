@@ -105,6 +105,10 @@ def _without_leftovers(spec: Mapping[str, Any], default: Mapping[str, Any]) -> d
     cleaned = dict(spec)
     for name, stage in spec.items():
         old = default.get(name)
-        if isinstance(stage, dict) and isinstance(old, dict) and stage["_target_"] != old["_target_"]:
+        if (
+            isinstance(stage, dict)
+            and isinstance(old, dict)
+            and stage["_target_"] != old["_target_"]
+        ):
             cleaned[name] = {k: v for k, v in stage.items() if k not in old or old[k] != v}
     return cleaned

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-
 from .errors import QFaceError, QFaceWarning
 from .text import printable
 

@@ -1,17 +1,23 @@
 """From a picture to the face crops that a model sees."""
 
+import functools
 import math
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from .data.images import DRAFT_SIDE, Picture, frame
 from .data.samples import Sample
 from .errors import QFaceError, require
 
+T = TypeVar("T")
+R = TypeVar("R")
 Detect = Literal["auto", "always", "never"]
 Kind = Literal["photos", "crops"]
 
@@ -44,6 +50,30 @@ def cascade_detector(pixels: np.ndarray) -> list[Face]:
     from .cascades import find_faces
 
     return find_faces(pixels)
+
+
+def each_photo(
+    work: Callable[[T], R], batch: Sequence[T], kind: Kind | None, detector: Detector
+) -> list[R | QFaceError]:
+    """``work`` on each photo, or why it failed. Photos share the cores when our detector is in use.
+
+    A user's detector may not be safe among threads, so it gets one photo at a time.
+    """
+
+    def attempt(photo: T) -> R | QFaceError:
+        try:
+            return work(photo)
+        except QFaceError as error:
+            return error.with_traceback(None)  # which would keep the photo's pixels alive
+
+    threaded = len(batch) > 1 and kind == "photos" and detector is cascade_detector
+    return list(_workers(os.getpid()).map(attempt, batch) if threaded else map(attempt, batch))
+
+
+@functools.cache
+def _workers(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(min(8, torch.get_num_threads()))
 
 
 def face_crops(

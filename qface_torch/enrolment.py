@@ -91,9 +91,14 @@ def same_photo(photos: list[Photo], photo: Source) -> list[Photo]:
         digest = Sample(photo, "", name).read().digest()
         if same := [p for p in photos if p.digest == digest]:
             return same
-    same = [p for p in photos if name != "<image>" and name in (p.name, Path(p.name).name, p.digest)]
+    same = [
+        p for p in photos if name != "<image>" and name in (p.name, Path(p.name).name, p.digest)
+    ]
     require(same, f"{name} is not one of {photos[0].person}'s photos")
-    require(len(same) == 1, f"{name} names {len(same)} photos; give the id that `qface list --photos` shows")
+    require(
+        len(same) == 1,
+        f"{name} names {len(same)} photos; give the id that `qface list --photos` shows",
+    )
     return same
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -17,7 +18,16 @@ from .calibration import Calibration, threshold_for
 from .data.images import Picture, Source, source_name
 from .data.samples import Sample
 from .data.sources import samples_in, samples_of
-from .detection import Detect, Detector, Face, cascade_detector, face_crops, guess_kind, kind_for
+from .detection import (
+    Detect,
+    Detector,
+    Face,
+    cascade_detector,
+    each_photo,
+    face_crops,
+    guess_kind,
+    kind_for,
+)
 from .enrolment import Enrolment, Photo, enrolment_crop, numbered, same_photo, sift
 from .errors import QFaceError, require, warn
 from .matches import Match, match
@@ -69,7 +79,9 @@ class Gallery:
         """The enrolled names, sorted."""
         return sorted({photo.person for photo in self.photos})
 
-    def enroll(self, person: str, images: Source | Iterable[Source], *, largest: bool = False) -> Enrolment:
+    def enroll(
+        self, person: str, images: Source | Iterable[Source], *, largest: bool = False
+    ) -> Enrolment:
         """Add photos of one person: paths, folders, PIL images, RGB arrays or tensors.
 
         If any cannot be used, none is added. ``largest`` takes the largest of several faces.
@@ -80,32 +92,33 @@ class Gallery:
         """Add a folder with a sub-folder for each person, or a manifest (less its test rows)."""
         return self.enroll_samples(samples_in(Path(path)), largest=largest)
 
-    def enroll_samples(self, samples: Sequence[Sample], *, largest: bool = False, partly: bool = False) -> Enrolment:
+    def enroll_samples(
+        self, samples: Sequence[Sample], *, largest: bool = False, partly: bool = False
+    ) -> Enrolment:
         """Add ``samples``. With ``partly``, the usable ones are kept even if others are refused."""
         self._require_room(samples)
         kind = self.kind or guess_kind(samples, self.detector)
-        result, offered = Enrolment(), list[Photo]()
-
-        def crops() -> Iterator[Tensor]:
-            for sample in self.progress(samples, "enrolling", len(samples)):
-                try:
-                    photo, crop = enrolment_crop(sample, kind, self.detector, self.model.size, largest)
-                except QFaceError as error:
-                    if not partly:
-                        raise
-                    result.refused.append(error)
-                else:
-                    offered.append(photo)
-                    yield crop
-
-        templates = [self.model.compact(self._encode(b)) for b in batches(crops(), self.model.batch_size)]
+        crop = partial(
+            enrolment_crop, kind=kind, detector=self.detector, size=self.model.size, largest=largest
+        )
+        result, offered, templates = Enrolment(), [], []
+        for batch in batches(
+            self.progress(samples, "enrolling", len(samples)), self.model.batch_size
+        ):
+            read = each_photo(crop, batch, kind, self.detector)
+            result.refused += [error for error in read if isinstance(error, QFaceError)]
+            if usable := [pair for pair in read if not isinstance(pair, QFaceError)]:
+                offered += [photo for photo, _ in usable]
+                templates.append(self.model.compact(self._encode([face for _, face in usable])))
         new = sift(offered, self.photos, result)
         if result.refused and not partly:
             raise result.refused[0]
         if new:
             self._changing()
             result.added = [offered[index] for index in new]
-            self._templates += templates if len(new) == len(offered) else [torch.cat(templates)[new]]
+            self._templates += (
+                templates if len(new) == len(offered) else [torch.cat(templates)[new]]
+            )
             self.photos += result.added
             self.kind = kind
         return result
@@ -127,11 +140,25 @@ class Gallery:
         self.photos = [self.photos[row] for row in kept]
         return len(gone)
 
-    def identify(self, image: Source, *, top: int = 1, fpir: float | None = None, threshold: float | None = None) -> list[Match]:
+    def identify(
+        self,
+        image: Source,
+        *,
+        top: int = 1,
+        fpir: float | None = None,
+        threshold: float | None = None,
+    ) -> list[Match]:
         """A match for each face in ``image``, largest first; none if it shows no face."""
         return _unwrap(next(self.identify_many([image], top=top, fpir=fpir, threshold=threshold)))
 
-    def verify(self, person: str, image: Source, *, fpir: float | None = None, threshold: float | None = None) -> bool:
+    def verify(
+        self,
+        person: str,
+        image: Source,
+        *,
+        fpir: float | None = None,
+        threshold: float | None = None,
+    ) -> bool:
         """Whether any face in ``image`` is identified as ``person``."""
         answers = self.identify_many([image], claim=person, fpir=fpir, threshold=threshold)
         return any(found.person is not None for found in _unwrap(next(answers)))
@@ -149,9 +176,11 @@ class Gallery:
         require(isinstance(top, int) and top > 0, f"top must be 1 or more, not {top!r}")
         limit, people = self.choose_threshold(fpir, threshold), self.fit()
         claim = None if claim is None else self.known(claim)
-        found = (self._try_faces(Sample(image, "", source_name(image))) for image in images)
-        for batch in batches(found, self.model.batch_size):
-            rows = iter(self.scores([c for faces in batch if isinstance(faces, list) for _, c in faces]))
+        for some in batches((Sample(i, "", source_name(i)) for i in images), self.model.batch_size):
+            batch = each_photo(lambda s: self.faces(s, s.read()), some, self.kind, self.detector)
+            rows = iter(
+                self.scores([c for faces in batch if isinstance(faces, list) for _, c in faces])
+            )
             for faces in batch:
                 if isinstance(faces, QFaceError):
                     yield faces
@@ -215,7 +244,9 @@ class Gallery:
             "model": specs.describe(self.model),
             "kind": self.kind,
             "threshold": self.threshold,
-            "calibration": asdict(self._calibration if self.photos else Calibration()) if self._calibrate else None,
+            "calibration": asdict(self._calibration if self.photos else Calibration())
+            if self._calibrate
+            else None,
             "names": self.people,
             "photos": self.photos,
             "origin": self.origin,
@@ -225,14 +256,22 @@ class Gallery:
         self._file = target, storage.write(Path(path), metadata, state, loaded)
 
     @classmethod
-    def load(cls, path: PathLike, *, stages: Iterable[specs.Supplied] = (), detector: Detector = cascade_detector) -> Self:
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        stages: Iterable[specs.Supplied] = (),
+        detector: Detector = cascade_detector,
+    ) -> Self:
         """Open a ``.qface`` file. If it uses your own classes, supply them in ``stages``."""
         metadata, state, checksum = storage.read(Path(path))
         try:
             model: Any = specs.build(metadata["model"], specs.among(stages))
             self = cls(model, detector=detector, calibrate=metadata["calibration"] is not None)
             self.model.load_state_dict(state)
-            self.kind, self.threshold, self.origin = (metadata[k] for k in ("kind", "threshold", "origin"))
+            self.kind, self.threshold, self.origin = (
+                metadata[k] for k in ("kind", "threshold", "origin")
+            )
             self._calibration = Calibration(**metadata["calibration"] or {})
             self.photos = [Photo(*photo) for photo in metadata["photos"]]
         except QFaceError as error:
@@ -265,12 +304,6 @@ class Gallery:
         images = torch.stack(list(crops)).to(self.model.templates.device)
         with torch.no_grad():
             return self.model.encode(images.contiguous().div(255))
-
-    def _try_faces(self, sample: Sample) -> list[tuple[Face, Tensor]] | QFaceError:
-        try:
-            return self.faces(sample, sample.read())
-        except QFaceError as error:
-            return error
 
     def _require_room(self, samples: Sequence[Sample]) -> None:
         require(len(samples), "no photos were given to enrol")

@@ -64,7 +64,10 @@ def train(cfg: DictConfig) -> Result:
     require(not job.experiment, "experiment= is for evaluate")
     file = Path(job.output_dir, "model.qface")
     if file.exists():  # find out now, rather than after training, if it may not be replaced
-        require(storage.read(file).metadata["origin"], f"{file}: holds enrolments made since it was trained; choose another output_dir")
+        require(
+            storage.read(file).metadata["origin"],
+            f"{file}: holds enrolments made since it was trained; choose another output_dir",
+        )
     trial = _trial(job, values)
     result = _fit_and_test(job, trial, values)
     if not trial.hardware.rank:
@@ -87,8 +90,12 @@ def evaluate(cfg: DictConfig, given: set[str] | frozenset[str] = frozenset()) ->
         require(not job.experiment, "an experiment fits its own models, so it takes no checkpoint=")
         gallery = Gallery.load(job.checkpoint, stages=_supplied(job, values))
         name = gallery.origin.get("model", Path(job.checkpoint).stem)
-        values |= _as_trained(values, gallery.origin, given) | {"model": specs.describe(gallery.model)}
-        gallery.threshold = gallery.choose_threshold(job.fpir if "fpir" in given else None, job.threshold)
+        values |= _as_trained(values, gallery.origin, given) | {
+            "model": specs.describe(gallery.model)
+        }
+        gallery.threshold = gallery.choose_threshold(
+            job.fpir if "fpir" in given else None, job.threshold
+        )
         trial = _trial(job := _job(values), values)
         result = trial.test(name, gallery)
     elif job.experiment:
@@ -124,16 +131,23 @@ def _trial(job: Job, values: dict[str, Any]) -> Trial:
 
 def _fit_and_test(job: Job, trial: Trial, values: dict[str, Any]) -> Result:
     if not job.weights:
-        return trial.run(values["model"]["name"], lambda: make_model(values["model"], values["preprocess"]))
+        return trial.run(
+            values["model"]["name"], lambda: make_model(values["model"], values["preprocess"])
+        )
     source = Gallery.load(job.weights, stages=_supplied(job, values))
     values["model"] = specs.describe(source.model)
     trial = replace(trial, episodes=replace(trial.episodes, steps=trial.episodes.steps or 0))
     return trial.run(source.origin.get("model", Path(job.weights).stem), source.model.spare)
 
 
-def _as_trained(values: dict[str, Any], origin: dict[str, Any], given: set[str] | frozenset[str]) -> dict[str, Any]:
+def _as_trained(
+    values: dict[str, Any], origin: dict[str, Any], given: set[str] | frozenset[str]
+) -> dict[str, Any]:
     """The data set, protocol and seed of a checkpoint, less whatever the user chose instead."""
-    restored = {"repeats": 1, "seed": values["seed"] if "seed" in given else origin.get("seed", values["seed"])}
+    restored = {
+        "repeats": 1,
+        "seed": values["seed"] if "seed" in given else origin.get("seed", values["seed"]),
+    }
     for group in ("dataset", "protocol"):
         trained = origin.get(group)
         if trained and (group not in given or trained["name"] == values[group]["name"]):
@@ -145,7 +159,9 @@ def _as_trained(values: dict[str, Any], origin: dict[str, Any], given: set[str] 
 def _supplied(job: Job, values: dict[str, Any]) -> list[str]:
     """The user's classes: those in ``stages``, and any that the command names as a stage."""
     stages = [values["preprocess"], values["model"], *values["model"].values()]
-    named = [stage["_target_"] for stage in stages if isinstance(stage, dict) and "_target_" in stage]
+    named = [
+        stage["_target_"] for stage in stages if isinstance(stage, dict) and "_target_" in stage
+    ]
     return [target for target in (*map(str, job.stages), *named) if target not in specs.BUILT_IN]
 
 

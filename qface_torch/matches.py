@@ -39,7 +39,9 @@ def match(
 ) -> Match:
     """The answer for one row of scores. With a ``claim``, the score and the answer are about them."""
     values, order = scores.topk(min(top, len(people)))
-    ranked = tuple(Candidate(people[i], v) for i, v in zip(order.tolist(), values.tolist(), strict=True))
+    ranked = tuple(
+        Candidate(people[i], v) for i, v in zip(order.tolist(), values.tolist(), strict=True)
+    )
     best, score = ranked[0]
     named = decide(scores, threshold) != UNKNOWN and claim in (None, best)
     if claim is not None:

@@ -71,7 +71,9 @@ def write(
             )
         partial.unlink(missing_ok=True)  # left by a save that was killed
         try:
-            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(
+                partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
+            ) as file:
                 file.write(safetensors.torch.save(tensors, header))
                 file.flush()
                 os.fsync(file.fileno())

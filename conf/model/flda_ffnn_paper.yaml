@@ -11,4 +11,4 @@ pca:
 lda:
   shrinkage: 0.5
 mirror: false
-nearness: 0.0
+check: false

@@ -14,7 +14,6 @@ from .orl import read_orl
 from .samples import Sample
 
 
-
 @dataclass
 class Dataset:
     name: ClassVar[str]

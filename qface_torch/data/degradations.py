@@ -47,4 +47,6 @@ SCALES: dict[str, Degradation] = {
 
 def degrade(pixels: np.ndarray, kind: str, seed: tuple[int, ...]) -> np.ndarray:
     """``pixels`` under the degradation named ``kind``; the same ``seed`` gives the same result."""
-    return pixels if kind == "clean" else (NOISES | SCALES)[kind](pixels, np.random.default_rng(seed))
+    return (
+        pixels if kind == "clean" else (NOISES | SCALES)[kind](pixels, np.random.default_rng(seed))
+    )

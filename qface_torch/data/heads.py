@@ -59,7 +59,9 @@ class Head:
     def _shape(self, eyes: float, nose: float, mouth: float) -> Tensor:
         near, spot, y = self._near, self._spot, self._height
         skull = (1 - ((y + 0.08) / near(0.76, 0.05)).abs() ** near(2.6, 0.4)).clamp_min(0).sqrt()
-        width = 1 / torch.hypot(self._angle.sin() / near(0.48, 0.05), self._angle.cos() / near(0.58, 0.04))
+        width = 1 / torch.hypot(
+            self._angle.sin() / near(0.48, 0.05), self._angle.cos() / near(0.58, 0.04)
+        )
         relief = (
             near(0.13, 0.04) * spot(nose - 0.03, 0, near(0.1, 0.025), near(0.15, 0.04))
             + near(0.03, 0.02) * spot(mouth, 0, 0.06, 0.3)
@@ -82,7 +84,10 @@ class Head:
             (spot(eyes, apart, near(0.028, 0.008), near(0.14, 0.03)), torch.full((3,), 0.9)),
             (spot(eyes, apart, 0.028, 0.06), iris),
             (spot(nose + 0.06, 0.09, 0.015, 0.05), tone * 0.4),
-            (spot(mouth, 0, near(0.03, 0.012), near(0.27, 0.07)), tone * torch.tensor([0.85, 0.5, 0.55])),
+            (
+                spot(mouth, 0, near(0.03, 0.012), near(0.27, 0.07)),
+                tone * torch.tensor([0.85, 0.5, 0.55]),
+            ),
         ]:
             colour = torch.lerp(colour, paint[:, None, None], (1.6 * mark).clamp_max(1))
         return colour
@@ -96,5 +101,7 @@ class Head:
         return torch.exp(-down.square().clamp_max(30)) * torch.exp(-around.square().clamp_max(30))
 
     def _noise(self, channels: int, cells: int) -> Tensor:
-        coarse = torch.from_numpy(self._random.standard_normal((1, channels, cells, 2 * cells), "f"))
+        coarse = torch.from_numpy(
+            self._random.standard_normal((1, channels, cells, 2 * cells), "f")
+        )
         return F.interpolate(coarse, (self.size, 2 * self.size), mode="bilinear")[0]

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import os
+import threading
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ Source = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 16
 DRAFT_SIDE = 360
+_ONE_AT_A_TIME = threading.Lock()  # catch_warnings is not safe among threads
 PHOTO_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
@@ -65,14 +67,14 @@ def looks_like_image(path: Path) -> bool:
 
 
 def read_image(source: Source, side: int = DRAFT_SIDE, name: str = "") -> Picture:
-    """Decode ``source``. A large JPEG is shrunk while it is decoded, to no less than ``side``.
+    """Decode ``source``. A large image is shrunk, while its shorter side stays at least ``side``.
 
     Arrays are ``(H, W)`` or ``(H, W, C)``, tensors ``(H, W)`` or ``(C, H, W)``; both hold 8-bit
     values, or floats from 0 to 1.
     """
     name = name or source_name(source)
     try:
-        picture = _decode(source, side)
+        picture = _shrunk(_decode(source, side), side)
         height, width = picture.pixels.shape[:2]
         require(
             min(height, width) >= MIN_SIDE,
@@ -112,13 +114,20 @@ def _decode(source: Source, side: int) -> Picture:
         return Picture(_from_pillow(source))
     require(isinstance(source, str | os.PathLike), f"a {type(source).__name__} is not an image")
     # By path, Pillow turns rotated uncompressed TIFFs wrongly. Its warnings are about metadata.
-    with Path(source).open("rb") as file, warnings.catch_warnings(action="ignore"):
+    with Path(source).open("rb") as file, _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
         image = Image.open(file)
         full_width = image.width
         require(image.width * image.height <= MAX_PIXELS, f"has over {MAX_PIXELS:,} pixels")
         image.draft(None, (side, side))
         scale = image.width / full_width
         return Picture(_from_pillow(image), scale)
+
+
+def _shrunk(picture: Picture, side: int) -> Picture:
+    factor = min(picture.pixels.shape[:2]) // side
+    if factor < 2:
+        return picture
+    return Picture(np.array(Image.fromarray(picture.pixels).reduce(factor)), picture.scale / factor)
 
 
 def _from_pillow(image: Image.Image) -> np.ndarray:

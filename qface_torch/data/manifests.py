@@ -60,7 +60,9 @@ def _header(file: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     problem = f"{file}, line 1: needs a header with the columns path and person"
     for number, line in enumerate(lines[:50], 1):
         for delimiter in ",;\t":
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = next(
+                csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
             names = [cell.strip().lower() for cell in cells]
             missing = [name for name in REQUIRED if name not in names]
             if not missing:

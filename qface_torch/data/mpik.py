@@ -24,13 +24,17 @@ def read_mpik(root: Path, pattern: str = PATTERN) -> list[Sample]:
     require("person" in expression.groupindex, "dataset.pattern needs a (?P<person>...) group")
     found = {p: expression.search(p.relative_to(root).as_posix()) for p in find_photos(root)}
     samples = [
-        Sample(path, person_name(m["person"]), str(path), view_name(m.groupdict().get("view") or ""))
+        Sample(
+            path, person_name(m["person"]), str(path), view_name(m.groupdict().get("view") or "")
+        )
         for path, m in found.items()
         if m
     ]
     require(samples, f"{root}: no photo's path matches dataset.pattern, {pattern}")
     if skipped := [path for path, match in found.items() if not match]:
-        warn(f"skipped {len(skipped)} photos that do not match dataset.pattern, such as {skipped[0]}")
+        warn(
+            f"skipped {len(skipped)} photos that do not match dataset.pattern, such as {skipped[0]}"
+        )
     return samples
 
 

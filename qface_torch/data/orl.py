@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import require
 from .folders import find_photos
 from .samples import Sample
-from ..errors import require
 
 
 def orl_faces() -> np.ndarray:

@@ -44,7 +44,9 @@ class Protocol:
         for sample in samples:
             photos[sample.person].append(sample)
         given = any(sample.split for sample in samples)
-        people = [p for p in sorted(photos) if not given or any(s.split == "train" for s in photos[p])]
+        people = [
+            p for p in sorted(photos) if not given or any(s.split == "train" for s in photos[p])
+        ]
         require(people, "nobody to enrol: the manifest has no train rows")
         self._check_count(max(map(len, photos.values())), given)
         strangers = self.strangers
@@ -67,13 +69,18 @@ class Protocol:
     def _check_count(self, most: int, given: bool) -> None:
         if (count := self.train_per_person) is not None:
             require(not given, "protocol.train_per_person cannot change a manifest's own split")
-            require(count <= most, f"protocol.train_per_person={count}, but nobody has over {most} photos")
+            require(
+                count <= most,
+                f"protocol.train_per_person={count}, but nobody has over {most} photos",
+            )
 
     def _enrol(self, photos: list[Sample], random: np.random.Generator) -> list[Sample]:
         if photos[0].split:
             return [sample for sample in photos if sample.split == "train"]
         default = len(photos) if self.name == "degraded" else (len(photos) + 1) // 2
-        return [photos[i] for i in random.permutation(len(photos))[: self.train_per_person or default]]
+        return [
+            photos[i] for i in random.permutation(len(photos))[: self.train_per_person or default]
+        ]
 
     def _degraded(self, pool: list[Sample], random: np.random.Generator, seed: int) -> list[Sample]:
         cycle = [k for pair in zip(NOISES, SCALES, strict=True) for k in ("clean", "clean", *pair)]
@@ -81,5 +88,7 @@ class Protocol:
         for number, index in enumerate(random.integers(len(pool), size=self.probes)):
             sample, kind = pool[index], cycle[number % len(cycle)]
             change = partial(degrade, kind=kind, seed=(seed, number))
-            probes.append(replace(sample, extras={**sample.extras, "degradation": kind}, degrade=change))
+            probes.append(
+                replace(sample, extras={**sample.extras, "degradation": kind}, degrade=change)
+            )
         return probes

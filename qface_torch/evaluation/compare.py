@@ -39,7 +39,9 @@ def compare_runs(folders: Sequence[Path], style: str, output: Path) -> None:
     """Print the table, and save it and the figure in ``output``. A sweep's folder is all its runs."""
     runs = [_read(run) for folder in folders for run in _runs_in(folder)]
     rates = [r for r in metrics.RATES if any(run.figures[r] is not None for run in runs)]
-    records = [_record(name, run, runs[0], rates) for name, run in zip(_names(runs), runs, strict=True)]
+    records = [
+        _record(name, run, runs[0], rates) for name, run in zip(_names(runs), runs, strict=True)
+    ]
     columns, rows = _table(records, rates)
     output.mkdir(parents=True, exist_ok=True)
     with (output / "comparison.csv").open("w", encoding="utf-8", newline="") as file:
@@ -54,7 +56,9 @@ def compare_runs(folders: Sequence[Path], style: str, output: Path) -> None:
     elif style == "latex":
         _write_latex(sys.stdout, columns, rows)
     else:
-        print_table(columns, rows, "Percent, with 95% intervals. Δ is paired, against the first run.")
+        print_table(
+            columns, rows, "Percent, with 95% intervals. Δ is paired, against the first run."
+        )
     say(f"Wrote comparison.csv, .tex, .pdf and .png to {output}")
 
 
@@ -69,16 +73,26 @@ def _read(folder: Path) -> Run:
     try:
         figures = json.loads((folder / "metrics.json").read_text())
         wanted = ("dataset", "model", "protocol", *metrics.RATES, *TIMES)
-        return Run(folder, {key: figures[key] for key in wanted}, read_scores(folder / "scores.csv"))
+        return Run(
+            folder, {key: figures[key] for key in wanted}, read_scores(folder / "scores.csv")
+        )
     except (ValueError, KeyError, TypeError) as error:
-        raise QFaceError(f"{folder}: its metrics.json or scores.csv is damaged ({error!r})") from error
+        raise QFaceError(
+            f"{folder}: its metrics.json or scores.csv is damaged ({error!r})"
+        ) from error
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
     """The model's name, with the data set or the folder where that alone is not enough."""
-    mixed = len({run.figures["dataset"] for run in runs}) > 1 or runs[0].figures["dataset"] == "mpik-standin"
+    mixed = (
+        len({run.figures["dataset"] for run in runs}) > 1
+        or runs[0].figures["dataset"] == "mpik-standin"
+    )
     names = [run.figures["model"] + f" on {run.figures['dataset']}" * mixed for run in runs]
-    return [n if names.count(n) == 1 else f"{n} ({run.folder.name})" for n, run in zip(names, runs, strict=True)]
+    return [
+        n if names.count(n) == 1 else f"{n} ({run.folder.name})"
+        for n, run in zip(names, runs, strict=True)
+    ]
 
 
 def _record(name: str, run: Run, baseline: Run, rates: Sequence[str]) -> dict[str, Any]:
@@ -86,16 +100,24 @@ def _record(name: str, run: Run, baseline: Run, rates: Sequence[str]) -> dict[st
     alike = run.figures["protocol"] == baseline.figures["protocol"]
     for rate in rates:
         low, high = metrics.interval(run.outcomes, rate) or (None, None)
-        paired = alike and run is not baseline and metrics.paired_difference(run.outcomes, baseline.outcomes, rate)
+        paired = (
+            alike
+            and run is not baseline
+            and metrics.paired_difference(run.outcomes, baseline.outcomes, rate)
+        )
         difference, margin = paired or (None, None)
         record |= {rate: run.figures[rate], f"{rate}_low": low, f"{rate}_high": high}
         record |= {f"{rate}_difference": difference, f"{rate}_difference_margin": margin}
     if run is not baseline and record["accuracy_difference"] is None:
-        warn(f"{run.folder} has other probes than {baseline.folder}, so it has no paired difference")
+        warn(
+            f"{run.folder} has other probes than {baseline.folder}, so it has no paired difference"
+        )
     return record
 
 
-def _table(records: Sequence[dict[str, Any]], rates: Sequence[str]) -> tuple[list[str], list[list[str]]]:
+def _table(
+    records: Sequence[dict[str, Any]], rates: Sequence[str]
+) -> tuple[list[str], list[list[str]]]:
     paired = [rate for rate in rates if rate in ("rank1", "accuracy")]
 
     def value(record: dict[str, Any], rate: str) -> str:
@@ -124,19 +146,27 @@ def _write_latex(file: TextIO, columns: Sequence[str], rows: Sequence[Sequence[s
         for row in (columns, *rows)
     )
     start = r"\begin{tabular}{l" + "r" * (len(columns) - 1) + "}"
-    print(start, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", sep="\n", file=file)
+    print(
+        start, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", sep="\n", file=file
+    )
 
 
 def _figure(records: Sequence[dict[str, Any]], rates: Sequence[str]) -> Figure:
     shown = [rate for rate in ("rank1", "dir_at_1pct_fpir") if rate in rates] or ["accuracy"]
-    titles = {"rank1": "Rank-1, %", "dir_at_1pct_fpir": "DIR at 1% FPIR, %", "accuracy": "Accuracy, %"}
+    titles = {
+        "rank1": "Rank-1, %",
+        "dir_at_1pct_fpir": "DIR at 1% FPIR, %",
+        "accuracy": "Accuracy, %",
+    }
     size = (7 / (len(shown) + 1), 0.8 + 0.3 * len(records))
     figure, axes = plots.panels(1, len(shown) + 1, size, sharey=True)
     for place, record in enumerate(records):
         for one, rate in zip(axes, shown, strict=False):
             if (mean := record[rate]) is not None:
                 bars = [[100 * abs(record[rate + end] - mean)] for end in ("_low", "_high")]
-                one.errorbar(100 * mean, place, xerr=bars, fmt="o", capsize=3, color=plots.BLUE, markersize=4)
+                one.errorbar(
+                    100 * mean, place, xerr=bars, fmt="o", capsize=3, color=plots.BLUE, markersize=4
+                )
             one.set_xlabel(titles[rate])
         axes[-1].barh(place, record["probe_ms"], 0.5, color=plots.GREY)
     axes[-1].set_xlabel("Time for a probe, ms")

@@ -70,9 +70,13 @@ def interval(outcomes: Outcomes, rate: str) -> tuple[float, float] | None:
 
 def paired_difference(run: Outcomes, baseline: Outcomes, rate: str) -> tuple[float, float] | None:
     """``run`` less ``baseline`` on the same probes, and half its 95% interval, clustered by photo."""
-    if [(o.repeat, o.path, o.enrolled) for o in run] != [(o.repeat, o.path, o.enrolled) for o in baseline]:
+    if [(o.repeat, o.path, o.enrolled) for o in run] != [
+        (o.repeat, o.path, o.enrolled) for o in baseline
+    ]:
         return None
-    repeats = [(a, b) for a, b in zip(by_repeat(run, rate), by_repeat(baseline, rate), strict=True) if a]
+    repeats = [
+        (a, b) for a, b in zip(by_repeat(run, rate), by_repeat(baseline, rate), strict=True) if a
+    ]
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
     for ours, theirs in repeats:
         for (outcome, hit), (_, other) in zip(ours, theirs, strict=True):
@@ -101,7 +105,9 @@ def roc(positive: np.ndarray, negative: np.ndarray) -> tuple[np.ndarray, np.ndar
     """The shares of ``negative`` and ``positive`` scores at or above each falling threshold."""
     scores = np.concatenate([positive, negative, [math.inf]])
     thresholds = np.unique(scores[scores > -math.inf])[::-1]
-    false, true = (1 - np.searchsorted(np.sort(s), thresholds) / len(s) for s in (negative, positive))
+    false, true = (
+        1 - np.searchsorted(np.sort(s), thresholds) / len(s) for s in (negative, positive)
+    )
     return false, true
 
 

@@ -13,7 +13,9 @@ from .metrics import Outcomes
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6b7280"
 
 
-def panels(rows: int, columns: int, size: tuple[float, float] = (5.2, 3.3), **options: Any) -> tuple[Figure, list[Any]]:
+def panels(
+    rows: int, columns: int, size: tuple[float, float] = (5.2, 3.3), **options: Any
+) -> tuple[Figure, list[Any]]:
     """A figure of ``rows`` × ``columns`` axes, each ``size`` inches, in the house style."""
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
@@ -35,18 +37,32 @@ def curves(outcomes: Outcomes, people: int) -> Figure:
     genuine, impostor = metrics.genuine_and_impostor(outcomes)
     strangers = sum(not o.enrolled for o in outcomes)
     titles = ("CMC", "ROC", "DIR against FPIR", "Scores")
-    needs = (len(genuine), len(genuine) and len(impostor), len(genuine) and strangers, len(impostor))
+    needs = (
+        len(genuine),
+        len(genuine) and len(impostor),
+        len(genuine) and strangers,
+        len(impostor),
+    )
     for one, title, possible in zip(axes, titles, needs, strict=True):
         one.set_title(title)
         if not possible:
             one.set_axis_off()
-            missing = "strangers (protocol.strangers)" if title == titles[2] and not strangers else "probes for it"
+            missing = (
+                "strangers (protocol.strangers)"
+                if title == titles[2] and not strangers
+                else "probes for it"
+            )
             one.text(0.5, 0.5, f"This run has no {missing}.", ha="center", color=GREY)
     if needs[0]:
         ranks = np.arange(1, min(people, 20) + 1)
         axes[0].plot(ranks, 100 * metrics.cmc(outcomes, len(ranks)), "o-", color=BLUE, markersize=3)
-        axes[0].set(xlabel="rank", ylabel="found by that rank, %", xticks=ranks[:: 1 + len(ranks) // 11])
-        axes[0].set_ylim(min(axes[0].get_ylim()[0], 99), max(axes[0].get_ylim()[1], 100.05) if axes[0].get_ylim()[1] < 101 else 100.5)
+        axes[0].set(
+            xlabel="rank", ylabel="found by that rank, %", xticks=ranks[:: 1 + len(ranks) // 11]
+        )
+        axes[0].set_ylim(
+            min(axes[0].get_ylim()[0], 99),
+            max(axes[0].get_ylim()[1], 100.05) if axes[0].get_ylim()[1] < 101 else 100.5,
+        )
     if needs[1]:
         _rate_curve(axes[1], *metrics.roc(genuine, impostor), len(impostor))
         axes[1].set(xlabel="best other person accepted, %", ylabel="true person accepted, %")
@@ -60,7 +76,12 @@ def curves(outcomes: Outcomes, people: int) -> Figure:
 
 def _rate_curve(axes: Axes, false: np.ndarray, true: np.ndarray, count: int) -> None:
     least = 100 / count / 2
-    axes.step(np.append(np.maximum(100 * false, least), 100), 100 * np.append(true, true[-1]), where="post", color=BLUE)
+    axes.step(
+        np.append(np.maximum(100 * false, least), 100),
+        100 * np.append(true, true[-1]),
+        where="post",
+        color=BLUE,
+    )
     lowest = 100 * true[false == 0].max()
     axes.set(xscale="log", xlim=(least, 100), ylim=(max(-1, min(lowest, 99) - 1), 100.3))
     axes.xaxis.set_major_formatter("{x:g}")
@@ -69,7 +90,9 @@ def _rate_curve(axes: Axes, false: np.ndarray, true: np.ndarray, count: int) -> 
 def _histograms(axes: Axes, genuine: np.ndarray, impostor: np.ndarray, threshold: float) -> None:
     edges = np.histogram_bin_edges(np.concatenate([genuine, impostor, [threshold]]), 50)
     for scores, name, colour in (genuine, "genuine", BLUE), (impostor, "best impostor", ORANGE):
-        axes.stairs(np.histogram(scores, edges)[0], edges, fill=True, color=colour, alpha=0.6, label=name)
+        axes.stairs(
+            np.histogram(scores, edges)[0], edges, fill=True, color=colour, alpha=0.6, label=name
+        )
     axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
     axes.set(xlabel="score", ylabel="probes")
     axes.legend(frameon=False)

@@ -74,13 +74,23 @@ def _mistakes(page: Page, result: Result) -> None:
     shown: dict[str, tuple[Outcome, Sample]] = {}
     for outcome, sample in wrong:
         shown.setdefault(outcome.path, (outcome, sample))
-    page.paragraph("Each probe is on the left, and its best match on the right." if wrong else "None.")
+    page.paragraph(
+        "Each probe is on the left, and its best match on the right." if wrong else "None."
+    )
     for outcome, sample in list(shown.values())[:MISTAKES]:
         theirs = [s for s in result.enrolled[outcome.repeat] if s.person == outcome.best_match]
         match = sorted(theirs, key=lambda s: s.view != sample.view)[:1]
         truth = outcome.person if outcome.enrolled else f"{outcome.person} (a stranger)"
-        verdict = f"named {outcome.answer}" if outcome.answer else f"unknown; closest to {outcome.best_match}"
-        caption = [f"{truth}: {verdict}", f"score {outcome.score:.2f}", "/".join(Path(outcome.path).parts[-2:])]
+        verdict = (
+            f"named {outcome.answer}"
+            if outcome.answer
+            else f"unknown; closest to {outcome.best_match}"
+        )
+        caption = [
+            f"{truth}: {verdict}",
+            f"score {outcome.score:.2f}",
+            "/".join(Path(outcome.path).parts[-2:]),
+        ]
         page.faces([s.read().pixels for s in (sample, *match)], caption)
 
 

@@ -36,11 +36,15 @@ class Result:
     outcomes: list[Outcome] = field(default_factory=list)
     probes: list[Sample] = field(default_factory=list)
     enrolled: list[list[Sample]] = field(default_factory=list)
-    times: dict[str, list[float | None]] = field(default_factory=lambda: {"enroll_seconds": [], "probe_ms": []})
+    times: dict[str, list[float | None]] = field(
+        default_factory=lambda: {"enroll_seconds": [], "probe_ms": []}
+    )
 
     def metrics(self) -> dict[str, Any]:
         """The contents of ``metrics.json``."""
-        each = {rate: metrics.repeat_rates(self.outcomes, rate) for rate in metrics.RATES} | self.times
+        each = {
+            rate: metrics.repeat_rates(self.outcomes, rate) for rate in metrics.RATES
+        } | self.times
         return (
             self.labels
             | {name: metrics.mean(values) for name, values in each.items()}
@@ -85,7 +89,11 @@ class Trial:
             result = result or Result(self._labels(name), gallery)
             self._test(result, gallery, enrolled, probes, seconds)
         assert result
-        result.gallery.origin = {"model": name, "protocol": asdict(self.protocol), "seed": self.seed}
+        result.gallery.origin = {
+            "model": name,
+            "protocol": asdict(self.protocol),
+            "seed": self.seed,
+        }
         return result
 
     def test(self, name: str, gallery: Gallery) -> Result:
@@ -99,29 +107,53 @@ class Trial:
         labels = {"dataset": self.dataset, "model": name, "protocol": self.protocol.name}
         return labels | {"repeats": self.repeats, "seed": self.seed}
 
-    def _enrol(self, model: Recogniser, enrolled: list[Sample], probes: list[Sample], repeat: int) -> tuple[Gallery, float]:
+    def _enrol(
+        self, model: Recogniser, enrolled: list[Sample], probes: list[Sample], repeat: int
+    ) -> tuple[Gallery, float]:
         # The degraded protocol asks about the enrolled frames themselves, so it takes them as given.
-        detect = "never" if self.detect == "auto" and self.protocol.name == "degraded" else self.detect
+        detect = (
+            "never" if self.detect == "auto" and self.protocol.name == "degraded" else self.detect
+        )
         held_out = probes if self.protocol.name == "holdout" else []
         logs = None if repeat else self.logs
         start = time.perf_counter()
-        prepare(model, enrolled, held_out, detect, self.episodes, self.hardware, logs, self.seed + repeat)
+        prepare(
+            model,
+            enrolled,
+            held_out,
+            detect,
+            self.episodes,
+            self.hardware,
+            logs,
+            self.seed + repeat,
+        )
         gallery = Gallery(model, detect=detect, fpir=self.fpir, calibrate=self.calibrate)
         gallery.threshold = gallery.choose_threshold(threshold=self.threshold)
         gallery.to(self.hardware.device).progress = self._track
         for error in gallery.enroll_samples(enrolled, partly=True).refused:
             require(isinstance(error, NoSingleFace), str(error))
             warn(f"not enrolled: {error}")
-        require(gallery.photos, "no photo to enrol shows a face; for crops, set dataset.detect=never")
+        require(
+            gallery.photos, "no photo to enrol shows a face; for crops, set dataset.detect=never"
+        )
         gallery.fit()
         return gallery, time.perf_counter() - start
 
-    def _test(self, result: Result, gallery: Gallery, enrolled: list[Sample], probes: list[Sample], seconds: float | None) -> None:
+    def _test(
+        self,
+        result: Result,
+        gallery: Gallery,
+        enrolled: list[Sample],
+        probes: list[Sample],
+        seconds: float | None,
+    ) -> None:
         # Whole batches are dealt out in turn, so each is what a single process would have made.
         size, processes = gallery.model.batch_size, self.hardware.devices
         shown = batches(self._track(probes, "probing", len(probes)), size)
         mine = (b for i, b in enumerate(shown) if i % processes == self.hardware.rank)
-        shards = self.hardware.gather(probe(gallery, mine, len(result.enrolled), self.protocol.name == "holdout"))
+        shards = self.hardware.gather(
+            probe(gallery, mine, len(result.enrolled), self.protocol.name == "holdout")
+        )
         for index in range(math.ceil(len(probes) / size)):
             result.outcomes += shards[index % processes][0][index // processes]
         result.probes += probes

@@ -25,7 +25,9 @@ def title(figures: Mapping[str, Any]) -> str:
 
 def headline(figures: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
     """The columns and rows of the short table that every run prints."""
-    rows = [[f"{rate}, %", percent(figures[rate]), span(figures["intervals"][rate])] for rate in RATES]
+    rows = [
+        [f"{rate}, %", percent(figures[rate]), span(figures["intervals"][rate])] for rate in RATES
+    ]
     for name in ("enroll_seconds", "probe_ms"):
         rows.append([name, "–" if figures[name] is None else f"{figures[name]:.2f}", ""])
     rows.append(["probes", str(figures["probes"]), ""])

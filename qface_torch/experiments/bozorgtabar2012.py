@@ -39,7 +39,9 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
         "Fuzzy against crisp LDA": {
             "crisp LDA": changed(model, lda={"neighbours": 0}),
             "no shrinkage": changed(model, lda={"shrinkage": 0.0}),
-            "150 components, no shrinkage": changed(model, pca={"components": 150}, lda={"shrinkage": 0.0}),
+            "150 components, no shrinkage": changed(
+                model, pca={"components": 150}, lda={"shrinkage": 0.0}
+            ),
         },
         "FFNN against nearest neighbour": {
             "nearest neighbour": changed(model, network=None),
@@ -49,7 +51,10 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
     }
     plan: Plan = {(PAPER, ""): (trial, model)}
     plan |= {(name, ""): (closed, m) for table in tables.values() for name, m in table.items()}
-    curves = {PAPER: model, "crisp LDA, nearest neighbour": changed(model, network=None, lda={"neighbours": 0})}
+    curves = {
+        PAPER: model,
+        "crisp LDA, nearest neighbour": changed(model, network=None, lda={"neighbours": 0}),
+    }
     counts = _counts(trial)
     for count in counts:
         fewer = replace(closed, protocol=replace(trial.protocol, train_per_person=count))
@@ -57,7 +62,11 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
     results = notebook.run_all(plan)
 
     main = results[PAPER, ""]
-    notebook.figure("The preprocessing stages", "One enrolled photo after each stage, over its histogram.", _stages(main))
+    notebook.figure(
+        "The preprocessing stages",
+        "One enrolled photo after each stage, over its histogram.",
+        _stages(main),
+    )
     for name, table in tables.items():
         notebook.table(
             name,
@@ -66,12 +75,19 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
             [_row(row, results[row, ""], main) for row in (PAPER, *table)],
         )
     if counts:
-        rates = {n: [metrics.mean_rate(results[n, f"{c} each"].outcomes, "rank1") for c in counts] for n in curves}
+        rates = {
+            n: [metrics.mean_rate(results[n, f"{c} each"].outcomes, "rank1") for c in counts]
+            for n in curves
+        }
         rows = [[name, *map(percent, values)] for name, values in rates.items()]
         notebook.table("Images per person", "rank1, %.", ["variant", *map(str, counts)], rows)
-        notebook.figure("Accuracy against images per person", "The table above, drawn.", _curve(counts, rates))
+        notebook.figure(
+            "Accuracy against images per person", "The table above, drawn.", _curve(counts, rates)
+        )
     else:
-        notebook.page.paragraph("Images per person are not varied, since this data set has its own split.")
+        notebook.page.paragraph(
+            "Images per person are not varied, since this data set has its own split."
+        )
     return main
 
 
@@ -82,7 +98,9 @@ def _counts(trial: Trial) -> list[int]:
 
 
 def _row(name: str, result: Result, main: Result) -> list[str]:
-    paired = result is not main and metrics.paired_difference(result.outcomes, main.outcomes, "rank1")
+    paired = result is not main and metrics.paired_difference(
+        result.outcomes, main.outcomes, "rank1"
+    )
     return [
         name,
         percent(metrics.mean_rate(result.outcomes, "rank1")),

@@ -42,12 +42,20 @@ class Notebook:
         results: dict[tuple[str, str], Result] = {}
         for key, (trial, model) in track(plan.items(), "runs", len(plan), slow=True):
             twin = next((k for k in results if plan[k][0] is trial and plan[k][1] == model), None)
-            with warnings.catch_warnings(action="ignore" if results else "always", category=QFaceWarning):
-                results[key] = results[twin] if twin else trial.run(key[0], lambda m=model: make_model(m, self._preprocess))  # type: ignore[misc]
+            with warnings.catch_warnings(
+                action="ignore" if results else "always", category=QFaceWarning
+            ):
+                results[key] = (
+                    results[twin]
+                    if twin
+                    else trial.run(key[0], lambda m=model: make_model(m, self._preprocess))
+                )  # type: ignore[misc]
             results[key].write(self.folder / "runs" / _slug(" ".join(key)))
         return results
 
-    def table(self, name: str, caption: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    def table(
+        self, name: str, caption: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]
+    ) -> None:
         rows = list(rows)
         self._section(name, caption)
         self.page.table(columns, rows)

@@ -106,8 +106,25 @@ class Recogniser(Stage):
         """Rebuild, after loading, whatever the state leaves out."""
 
     def prior(self) -> Prior | None:
-        """Without a prior, a gallery too small to calibrate names nobody."""
+        """Strangers' scores under the default stages. With no prior, a tiny gallery names nobody.
+
+        Ours are round figures that cover the London set, whose strangers are the most alike.
+        """
         return None
+
+    def has_default_stages(self) -> bool:
+        """Whether the stages, their settings and their learned gains are the defaults."""
+        default = type(self)()
+
+        def stages(model: Recogniser) -> tuple[object, ...]:
+            gains = [p.tolist() for name, p in model.named_parameters() if ".log_" in name]
+            return (
+                model.size,
+                gains,
+                [(name, type(m), m.extra_repr()) for name, m in model.named_children()],
+            )
+
+        return stages(self) == stages(default)
 
     def sample(self, count: int) -> Tensor:
         """Up to ``count`` rows of the templates, whatever the order they were enrolled in."""

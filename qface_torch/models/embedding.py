@@ -31,6 +31,8 @@ class Embedding(Recogniser):
         return nearest_neighbour(templates, self.templates, self.labels)
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
-        cosines = (self.templates[rows] @ self.templates.T).masked_fill(groups[rows, None] == groups, -torch.inf)
+        cosines = (self.templates[rows] @ self.templates.T).masked_fill(
+            groups[rows, None] == groups, -torch.inf
+        )
         scores = cosines.new_full((len(rows), self.people), -torch.inf)
         return scores.scatter_reduce(1, self.labels.expand_as(cosines), cosines, "amax")

@@ -77,7 +77,9 @@ class QFace(Recogniser):
         sampled = self.templates[rows]
         looks = layout.looks(sampled)
         sums = looks.new_zeros(self.people, looks.shape[1])
-        for templates, labels in zip(self.templates.split(CHUNK), self.labels.split(CHUNK), strict=True):
+        for templates, labels in zip(
+            self.templates.split(CHUNK), self.labels.split(CHUNK), strict=True
+        ):
             sums.index_add_(0, labels, layout.looks(templates))
         self.likeness.fit(sums / self.labels.bincount()[:, None], looks, self.labels[rows])
         sides = self._sides(real(layout.maps(sampled[:ANCHORS])).detach())
@@ -87,14 +89,17 @@ class QFace(Recogniser):
     def restore(self) -> None:
         self.learn()
 
-    def prior(self) -> Prior:
-        # Round figures that cover the London set, whose strangers are the most alike that we have.
-        return Prior({1: 0.03, 2: 0.11}.get(self.people, 0.15), 0.027)
+    def prior(self) -> Prior | None:
+        location = {1: 0.03, 2: 0.11}.get(self.people, 0.15)
+        return Prior(location, 0.027) if self.cohort == QFace.cohort else None
 
     def score(self, templates: Tensor, barred: Tensor | None = None) -> Tensor:
         """Scores ``(probes, people)``. ``barred`` masks the references that a probe may not use."""
         layout = self._layout
-        maps, likeness = real(layout.maps(templates)).contiguous(), self.likeness(layout.looks(templates))
+        maps, likeness = (
+            real(layout.maps(templates)).contiguous(),
+            self.likeness(layout.looks(templates)),
+        )
         no_anchor = None if barred is None else barred[:, self.anchors]
         posed = self.pose(maps, self.rough_anchors, self.fine_anchors, no_anchor)
         with torch.no_grad():
@@ -104,13 +109,17 @@ class QFace(Recogniser):
         if barred is None:
             outputs = self.fuzzy(comparison, self.labels[rows], likeness)
         else:  # in a small gallery, barred references fill up the shortlist
-            outputs = self.fuzzy(comparison.only(~barred.gather(1, rows)), self.labels[rows], likeness)
+            outputs = self.fuzzy(
+                comparison.only(~barred.gather(1, rows)), self.labels[rows], likeness
+            )
             outputs = outputs.masked_fill(self._wholly(barred), -torch.inf)
         return cohort_margin(outputs, self.cohort, lambda: plainness(maps))
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         batches = rows.split(self.batch_size)
-        return torch.cat([self.score(self.templates[b], groups[b, None] == groups) for b in batches])
+        return torch.cat(
+            [self.score(self.templates[b], groups[b, None] == groups) for b in batches]
+        )
 
     def suspects(self, rows: Tensor, count: int) -> Tensor:
         """The photos whose sketch is much closer to someone else's than to their own person's."""
@@ -123,8 +132,12 @@ class QFace(Recogniser):
             for start in range(0, len(self.labels), CHUNK):
                 cosines = self._cosines(sketches, slice(start, start + CHUNK))
                 probe, column = _pairs(self.labels[batch], self.labels[start : start + CHUNK])
-                own.scatter_reduce_(0, probe, cosines[probe, column] - 2 * (batch[probe] == start + column), "amax")
-                other = other.maximum(cosines.index_put_((probe, column), own.new_tensor(-1)).amax(1))
+                own.scatter_reduce_(
+                    0, probe, cosines[probe, column] - 2 * (batch[probe] == start + column), "amax"
+                )
+                other = other.maximum(
+                    cosines.index_put_((probe, column), own.new_tensor(-1)).amax(1)
+                )
             margins.append(other - torch.where(own > -1, own, other))
         return rows[torch.cat(margins).topk(count).indices]
 
@@ -148,7 +161,9 @@ class QFace(Recogniser):
             first = torch.cat([self._cosines(sketches[:, :2], c).amax((1, 2)) for c in chunks], 1)
             pool = first.add_(bonus).topk(max(POOL, wanted), sorted=False).indices
             pooled = (self._layout.sketches(self.templates, rows) for rows in pool)
-            cosines = torch.stack([one @ theirs.T for one, theirs in zip(sketches, pooled, strict=True)])
+            cosines = torch.stack(
+                [one @ theirs.T for one, theirs in zip(sketches, pooled, strict=True)]
+            )
             bonus = bonus.gather(1, pool)
         merit = (cosines.amax(1) + bonus[:, None]).flatten(1)
         entries = merit.topk(min(wanted, merit.shape[1])).indices
@@ -156,8 +171,12 @@ class QFace(Recogniser):
         if pool is not None:
             entries = pool.gather(1, column) + total * (entries >= bonus.shape[1])
         if entries.shape[1] > self.shortlist:
-            peaks = [self._compare(posed.maps, some).peaks for some in entries.split(self.shortlist, 1)]
-            merit = torch.cat(peaks, 1) + 0.3 * bonus.gather(1, column)  # peaks vary less than cosines
+            peaks = [
+                self._compare(posed.maps, some).peaks for some in entries.split(self.shortlist, 1)
+            ]
+            merit = torch.cat(peaks, 1) + 0.3 * bonus.gather(
+                1, column
+            )  # peaks vary less than cosines
             entries = entries.gather(1, merit.topk(self.shortlist).indices)
         return entries
 

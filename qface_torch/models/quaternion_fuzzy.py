@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from ..nn import MaxProductFuzzy, QuaternionCorrelator
 from ..nn.stage import Count
-from .base import Recogniser
+from .base import Prior, Recogniser
 
 
 class QuaternionFuzzy(Recogniser):
@@ -33,3 +33,6 @@ class QuaternionFuzzy(Recogniser):
 
     def score(self, templates: Tensor) -> Tensor:
         return self.fuzzy(*self.correlator(templates, self.shortlist))
+
+    def prior(self) -> Prior:
+        return Prior(0.38, 0.08)

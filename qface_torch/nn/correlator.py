@@ -67,7 +67,9 @@ class QuaternionCorrelator(Stage):
             filters = self._design(spectra[:, None], power)
         elif self.pool == "person":
             people, index = labels.unique(return_inverse=True)
-            filters = torch.stack([self._design(spectra[labels == p], power) for p in people])[index]
+            filters = torch.stack([self._design(spectra[labels == p], power) for p in people])[
+                index
+            ]
         else:
             filters = spectra * torch.linalg.vector_norm(self._design(spectra, power), dim=0)
         filters = filters / self._length(filters * self.weighting)
@@ -110,7 +112,9 @@ class QuaternionCorrelator(Stage):
     def _design(self, spectra: Tensor, power: Tensor) -> Tensor:
         if self.filter == "mace":
             return mace(spectra, power, self.size)
-        return umace(spectra, power) if self.filter == "umace" else uotsdf(spectra, power, self.alpha)
+        return (
+            umace(spectra, power) if self.filter == "umace" else uotsdf(spectra, power, self.alpha)
+        )
 
     def _length(self, spectra: Tensor) -> Tensor:
         """The length of each image once whitened, shaped to divide its spectra."""
@@ -122,7 +126,9 @@ class QuaternionCorrelator(Stage):
         """The measures of ``spectra[probe]`` against ``reference``; the two indices broadcast."""
         probe, reference = torch.broadcast_tensors(probe, reference)
         filters, measures = torch.view_as_complex(self.filters), []
-        for i, j in zip(*(x.flatten().split(PAIRS_AT_ONCE) for x in (probe, reference)), strict=True):
+        for i, j in zip(
+            *(x.flatten().split(PAIRS_AT_ONCE) for x in (probe, reference)), strict=True
+        ):
             f, h = spectra.index_select(0, i), filters.index_select(0, j)
             plane = real_plane(f, h, self.size)
             peak = find_peak(plane, self.reach)

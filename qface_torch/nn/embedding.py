@@ -25,7 +25,9 @@ class CallableEmbedding(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = (images.detach() * 255).round().clamp(0, 255).byte().permute(0, 2, 3, 1)
-        vectors = [np.asarray(self.function(p), np.float32) for p in pixels.contiguous().cpu().numpy()]
+        vectors = [
+            np.asarray(self.function(p), np.float32) for p in pixels.contiguous().cpu().numpy()
+        ]
         return torch.from_numpy(np.stack(vectors)).to(images)
 
 
@@ -41,9 +43,13 @@ class Backbone(nn.Module):
         self.arguments = {"name": name, "weights": weights}
         self._from_torchvision = name.startswith("torchvision:")
         try:
-            network = _torchvision(name.split(":")[1], weights) if self._from_torchvision else _hub(name)
+            network = (
+                _torchvision(name.split(":")[1], weights) if self._from_torchvision else _hub(name)
+            )
         except (OSError, ValueError, KeyError, RuntimeError) as error:
-            raise QFaceError(f"cannot load the backbone {name}: {str(error).splitlines()[0]}") from error
+            raise QFaceError(
+                f"cannot load the backbone {name}: {str(error).splitlines()[0]}"
+            ) from error
         self._frozen = [network.eval().requires_grad_(False)]  # a list hides it from state_dict
 
     def forward(self, images: Tensor) -> Tensor:

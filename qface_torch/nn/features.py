@@ -30,7 +30,9 @@ def oriented_energy(image: Tensor, sigma: float, cell: int) -> tuple[Tensor, Ten
     along = torch.cat([across, turned[1] + turned[0], turned[1] - turned[0]], 1)
     # |g|·cos³ tunes each channel more sharply than the projection |g|·cos does.
     tuned = along**3 / squared
-    return blur(torch.cat([tuned, -tuned], 1).relu_(), sigma, cell), blur(squared.sqrt(), 2 * sigma, cell)
+    return blur(torch.cat([tuned, -tuned], 1).relu_(), sigma, cell), blur(
+        squared.sqrt(), 2 * sigma, cell
+    )
 
 
 def evenness(light: Tensor) -> Tensor:

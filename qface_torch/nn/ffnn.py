@@ -33,7 +33,10 @@ class FFNN(Stage):
         device = self.first.weight.device
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
-            self.first, self.second = nn.Linear(inputs, self.hidden), nn.Linear(self.hidden, classes)
+            self.first, self.second = (
+                nn.Linear(inputs, self.hidden),
+                nn.Linear(self.hidden, classes),
+            )
         # Each output starts at its class's share, or the first steps only learn to say "no".
         nn.init.constant_(self.second.bias, -math.log(max(1, classes - 1)))
         self.to(device)

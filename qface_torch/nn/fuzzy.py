@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ..errors import require
 from .parts import Comparison
-from .stage import Count, Natural, NonNegative, Positive, Stage, fitted
+from .stage import Count, NonNegative, Positive, Stage, fitted
 
 UNKNOWN = -1
 
@@ -144,7 +144,7 @@ class ShortlistFuzzy(Stage):
 
     ridge: Positive = 0.15
     solve: NonNegative = 0.3
-    appearance: NonNegative = 0.09
+    appearance: NonNegative = 0.11
 
     def __post_init__(self) -> None:
         super().__post_init__()

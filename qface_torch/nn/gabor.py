@@ -33,10 +33,15 @@ class GaborJets(Stage):
         f = from_rgb(images)
         lengths = self.wavelength * 2 ** (torch.arange(self.scales).to(f) / 2)
         lengths = lengths.repeat_interleave(self.orientations)
-        angles = (torch.arange(self.orientations).to(f) * math.pi / self.orientations).repeat(self.scales)
+        angles = (torch.arange(self.orientations).to(f) * math.pi / self.orientations).repeat(
+            self.scales
+        )
         down, across = (
             gabor_factors(
-                n, torch.arange(self.step // 2, n, self.step).to(f), 2 * math.pi * part / lengths, self.spread * lengths
+                n,
+                torch.arange(self.step // 2, n, self.step).to(f),
+                2 * math.pi * part / lengths,
+                self.spread * lengths,
             )
             for n, part in zip(f.shape[-2:], (angles.sin(), angles.cos()), strict=True)
         )

@@ -31,7 +31,9 @@ def principal_axes(centred: Tensor, count: int) -> Tensor:
     """Up to ``count`` orthonormal columns of most variance in ``(N, D)``, none without any."""
     wide = centred.shape[0] < centred.shape[1]
     # The smaller of the two Gram matrices: never pixels × pixels for a few faces.
-    values, vectors = _Eigenvectors.apply((centred @ centred.T if wide else centred.T @ centred).double())
+    values, vectors = _Eigenvectors.apply(
+        (centred @ centred.T if wide else centred.T @ centred).double()
+    )
     rank = max(1, int((values > 1e-6 * values[0]).sum()))
     vectors = vectors[:, : min(count, rank)].to(centred)
     return F.normalize(centred.T @ vectors, dim=0) if wide else vectors

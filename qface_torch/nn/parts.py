@@ -10,7 +10,6 @@ from ..errors import require
 from .resample import blur, constant
 from .stage import Count, Natural, Positive, Stage
 
-
 MAP_RMS = 20.0  # the scale of the maps, chosen so that they round to 8 bits
 PROBES_AT_ONCE = 8  # keeps their patches in the processor's cache
 
@@ -70,12 +69,18 @@ class PartsCorrelator(Stage):
         results = [self._compare(some, theirs, references, fixed) for some, theirs in batches]
         return Comparison(*map(torch.cat, zip(*results, strict=True)))
 
-    def _compare(self, probes: Tensor, chosen: Tensor, references: Tensor, fixed: Tensor) -> Comparison:
-        lines = _lines(probes.shape[1:3], self.patch, (self.reach_down, self.reach_across), probes.device)
+    def _compare(
+        self, probes: Tensor, chosen: Tensor, references: Tensor, fixed: Tensor
+    ) -> Comparison:
+        lines = _lines(
+            probes.shape[1:3], self.patch, (self.reach_down, self.reach_across), probes.device
+        )
         (count, choices), (parts, shifts, _) = chosen.shape, lines.shape
         moved = self._windows(probes).reshape(count, parts, shifts, -1)
         part = torch.arange(parts, device=probes.device)
-        fixed = fixed.flatten(0, 1).index_select(0, (chosen[:, None] * parts + part[:, None]).flatten())
+        fixed = fixed.flatten(0, 1).index_select(
+            0, (chosen[:, None] * parts + part[:, None]).flatten()
+        )
         fixed = fixed.view(count, parts, choices, -1).to(probes.dtype)
         gains = self._gains(moved)
         planes = ((moved @ fixed.mT) * gains).view(count, parts, shifts, choices)
@@ -87,7 +92,9 @@ class PartsCorrelator(Stage):
         starts = F.embedding(best[..., 0], lines.flip(1).flatten(0, 1))
         starts += (chosen * references.shape[1] * references.shape[2])[:, :, None, None]
         runs = references.flatten().unfold(0, self.patch * probes.shape[3], probes.shape[3])
-        bent = runs.index_select(0, starts.flatten()).view(count, choices, parts, -1).to(probes.dtype)
+        bent = (
+            runs.index_select(0, starts.flatten()).view(count, choices, parts, -1).to(probes.dtype)
+        )
         bent = (bent * self._gains(bent)).flatten(2)
         still = (moved[:, :, shifts // 2] * gains[:, :, shifts // 2]).view(count, 1, -1)
         return Comparison(peaks, (still @ bent.mT)[:, 0] / parts, bent @ bent.mT / parts)
@@ -114,7 +121,9 @@ def _windows(padded: Tensor, patch: int, reach: tuple[int, int]) -> Tensor:
 
 
 @constant
-def _lines(size: tuple[int, int], patch: int, reach: tuple[int, int], device: torch.device) -> Tensor:
+def _lines(
+    size: tuple[int, int], patch: int, reach: tuple[int, int], device: torch.device
+) -> Tensor:
     """``(parts, shifts, patch)``: the cell of a padded map at which each row of each patch begins."""
     cells = torch.arange(size[0] * size[1], device=device).view(1, *size, 1)
     return _windows(cells, patch, reach)[0, ..., 0, 0].flatten(2, 3).flatten(0, 1)

@@ -45,7 +45,9 @@ class PoseSearch(Stage):
         """What ``forward`` needs of the references: their rough and their fine sketches."""
         return _rough_sketches(maps, STILL)[:, 0], sketch(maps).flatten(1)
 
-    def forward(self, maps: Tensor, rough: Tensor, fine: Tensor, barred: Tensor | None = None) -> Posed:
+    def forward(
+        self, maps: Tensor, rough: Tensor, fine: Tensor, barred: Tensor | None = None
+    ) -> Posed:
         """``barred`` is a ``(B, references)`` mask of those that a map may not use."""
         count, options = len(maps), maps[:, None]
         if self.tries:
@@ -64,7 +66,9 @@ class PoseSearch(Stage):
         """A sampling grid ``(B, tries, h, w, 2)`` for each proposed pose."""
         grid = (tuple(self.angles), tuple(self.zooms), tuple(self.shifts))
         transforms, departure = (t.to(maps) for t in poses(grid, maps.shape[-2:]))
-        matches = project(_rough_sketches(maps, grid), rough).sub_(departure[:, None], alpha=RELUCTANCE)
+        matches = project(_rough_sketches(maps, grid), rough).sub_(
+            departure[:, None], alpha=RELUCTANCE
+        )
         best = matches.amax(1)
         best = best if barred is None else best.masked_fill(barred, -1)
         best = best.topk(min(self.tries, len(rough))).indices
@@ -81,13 +85,19 @@ def sketch(maps: Tensor, nudges: tuple[int, ...] = (0,)) -> Tensor:
     There is one of unit length for each pair of ``nudges``: ``(..., nudges², C, h', w')``.
     """
     rows, columns = (_sketch_matrix(n, nudges, maps.dtype, maps.device) for n in maps.shape[-2:])
-    small = (rows @ (maps @ columns.T)).unflatten(-1, (len(nudges), -1)).unflatten(-3, (len(nudges), -1))
+    small = (
+        (rows @ (maps @ columns.T))
+        .unflatten(-1, (len(nudges), -1))
+        .unflatten(-3, (len(nudges), -1))
+    )
     small = small.movedim((-4, -2), (-5, -4)).flatten(-5, -4)
     return small / (torch.linalg.vector_norm(small, dim=(-3, -2, -1), keepdim=True) + 1e-12)
 
 
 @constant
-def _sketch_matrix(length: int, nudges: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+def _sketch_matrix(
+    length: int, nudges: tuple[int, ...], dtype: torch.dtype, device: torch.device
+) -> Tensor:
     points = max(1, round(length / FINE_STEP))
     weights = gaussian_matrix(length, points, 0.38 * FINE_STEP, 1.0, dtype, device)
     weights = weights * _fade(points, FINE_FADE).to(weights)[:, None]
@@ -122,7 +132,9 @@ def poses(grid: Grid, size: Size) -> tuple[Tensor, Tensor]:
 
 
 @constant
-def _sampling(grid: Grid, size: Size, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+def _sampling(
+    grid: Grid, size: Size, dtype: torch.dtype, device: torch.device
+) -> tuple[Tensor, Tensor]:
     """The four cells, and their bilinear weights, behind each point of each pose's rough sketch."""
     transforms = poses(grid, size)[0]
     rows, columns = (max(1, round(n / ROUGH_STEP)) for n in size)

@@ -30,7 +30,9 @@ class QuaternionConv(Stage):
 
     def forward(self, maps: Tensor) -> Tensor:
         units = torch.eye(4).to(self.weight)[:, None, None, :, None, None]
-        real = multiply(self.weight[:, :, :, None], units, 0)  # (part, out, in, part, kernel, kernel)
+        real = multiply(
+            self.weight[:, :, :, None], units, 0
+        )  # (part, out, in, part, kernel, kernel)
         real = real.transpose(2, 3).flatten(0, 1).flatten(1, 2)
         return F.conv2d(maps, real, self.bias, self.stride, self.kernel // 2)
 

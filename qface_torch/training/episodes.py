@@ -25,10 +25,26 @@ class EpisodeTraining(LightningModule):
     An episode depends only on the seed, the step and the process, so a resumed run goes on exactly.
     """
 
-    def __init__(self, model: Recogniser, images: Tensor, labels: Tensor, views: Tensor, settings: Episodes, seed: int) -> None:
+    def __init__(
+        self,
+        model: Recogniser,
+        images: Tensor,
+        labels: Tensor,
+        views: Tensor,
+        settings: Episodes,
+        seed: int,
+    ) -> None:
         super().__init__()
-        self.model, self.images, self.views, self.settings, self.seed = model, images, views, settings, seed
-        self.photos = [rows for p in labels.unique() if len(rows := (labels == p).nonzero()[:, 0]) > 1]
+        self.model, self.images, self.views, self.settings, self.seed = (
+            model,
+            images,
+            views,
+            settings,
+            seed,
+        )
+        self.photos = [
+            rows for p in labels.unique() if len(rows := (labels == p).nonzero()[:, 0]) > 1
+        ]
         require(len(self.photos) > 1, "training end to end needs two people with two photos each")
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(settings.sharpness)))
         # A change to all of one person's photos makes a new person; one to a single photo must
@@ -51,7 +67,10 @@ class EpisodeTraining(LightningModule):
         return loss
 
     def configure_optimizers(self) -> Any:
-        rate, learned = self.settings.learning_rate, [p for p in self.parameters() if p.requires_grad]
+        rate, learned = (
+            self.settings.learning_rate,
+            [p for p in self.parameters() if p.requires_grad],
+        )
         # A handful of widths and gains must move further than a network's many weights.
         groups = [
             {"params": [p for p in learned if p.numel() > 3]},
@@ -60,7 +79,9 @@ class EpisodeTraining(LightningModule):
         return torch.optim.Adam(groups, rate)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        weights = {f"model.{name}": value for name, value in self.model.forget().state_dict().items()}
+        weights = {
+            f"model.{name}": value for name, value in self.model.forget().state_dict().items()
+        }
         checkpoint["state_dict"] |= weights  # the last episode's faces have no place in it
 
     def _episode(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -99,7 +120,9 @@ def train_episodes(
     steps = settings.steps_for(model) or settings.DEFAULT_STEPS
     options: dict[str, Any] = {"max_steps": steps, "max_epochs": -1, "gradient_clip_val": 1.0}
     if logs:
-        saver = ModelCheckpoint(logs, "last", enable_version_counter=False, save_on_train_epoch_end=True)
+        saver = ModelCheckpoint(
+            logs, "last", enable_version_counter=False, save_on_train_epoch_end=True
+        )
         options |= {"callbacks": [saver], "enable_checkpointing": True}
     with torch.enable_grad(), hardware.trainer(logs, **options) as trainer:
         if resume:
@@ -112,4 +135,6 @@ def _require_fits(module: nn.Module, checkpoint: str) -> None:
     try:
         module.load_state_dict(torch.load(checkpoint, "cpu", weights_only=True)["state_dict"])
     except Exception as error:  # a damaged archive raises many kinds
-        raise QFaceError(f"{checkpoint}: is damaged, or is not a checkpoint of this model") from error
+        raise QFaceError(
+            f"{checkpoint}: is damaged, or is not a checkpoint of this model"
+        ) from error

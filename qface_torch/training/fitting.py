@@ -9,7 +9,7 @@ import torch
 from ..data.images import BlankImage
 from ..data.samples import Sample
 from ..data.sources import samples_in
-from ..detection import Detect, cascade_detector, kind_for, guess_kind
+from ..detection import Detect, cascade_detector, guess_kind, kind_for
 from ..enrolment import NoSingleFace, enrolment_crop, numbered
 from ..errors import require
 from ..models import FldaFfnn, Recogniser
@@ -51,8 +51,17 @@ def prepare(
     for sample in held_out:
         with suppress(BlankImage):
             name = names.get(sample.read().digest())
-            require(name is None, f"the probe {sample.name} is the same photo as the training {name}")
+            require(
+                name is None, f"the probe {sample.name} is the same photo as the training {name}"
+            )
     labels, views = numbered([p.person for p in photos]), numbered([p.view for p in photos])
     train_episodes(
-        model, torch.stack(crops), labels, views, settings=episodes, hardware=hardware, logs=logs and logs / "episodes", seed=seed
+        model,
+        torch.stack(crops),
+        labels,
+        views,
+        settings=episodes,
+        hardware=hardware,
+        logs=logs and logs / "episodes",
+        seed=seed,
     )

@@ -33,7 +33,10 @@ class Hardware:
         """Start the other processes, if any. Each runs the same command, and arrives here too."""
         if self.accelerator == "gpu":
             found = torch.cuda.device_count()
-            require(found >= self.devices, f"the trainer needs {self.devices} CUDA GPU(s), and found {found}")
+            require(
+                found >= self.devices,
+                f"the trainer needs {self.devices} CUDA GPU(s), and found {found}",
+            )
         if self.devices > 1:
             with quiet_lightning():
                 from lightning.fabric import Fabric

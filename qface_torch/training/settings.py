@@ -34,5 +34,7 @@ class Episodes:
             return self.steps
         # Our fuzzy layers start from tuned values, and the FFNN has its own training.
         preset = ("fuzzy.log_", "network.")
-        untrained = any(p.requires_grad and not n.startswith(preset) for n, p in model.named_parameters())
+        untrained = any(
+            p.requires_grad and not n.startswith(preset) for n, p in model.named_parameters()
+        )
         return self.DEFAULT_STEPS if untrained or self.data or self.resume else 0
