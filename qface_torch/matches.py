@@ -7,7 +7,6 @@ from typing import NamedTuple
 from torch import Tensor
 
 from .detection import Face
-from .nn.fuzzy import UNKNOWN, decide
 
 
 class Candidate(NamedTuple):
@@ -43,7 +42,7 @@ def match(
         Candidate(people[i], v) for i, v in zip(order.tolist(), values.tolist(), strict=True)
     )
     best, score = ranked[0]
-    named = decide(scores, threshold) != UNKNOWN and claim in (None, best)
+    named = score > threshold and claim in (None, best)
     if claim is not None:
         score = scores[people.index(claim)].item()
     x, y, width, height = map(round, face[:4])

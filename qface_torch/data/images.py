@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -99,8 +100,10 @@ def frame(pixels: np.ndarray, size: tuple[int, int]) -> Tensor:
     height, width = pixels.shape[:2]
     zoom = min(height / size[0], width / size[1])
     top, left = (round((n - zoom * m) / 2) for n, m in zip((height, width), size, strict=True))
-    centre = np.require(pixels[top : height - top, left : width - left], requirements=["C", "W"])
-    image = torch.from_numpy(centre)[None].permute(0, 3, 1, 2)
+    centre = pixels[top : height - top, left : width - left]
+    if zoom <= 1:  # enlarging needs no antialiasing, and OpenCV does it three times sooner
+        return torch.from_numpy(cv2.resize(centre, size[::-1])).permute(2, 0, 1)
+    image = torch.from_numpy(np.require(centre, requirements=["C", "W"]))[None].permute(0, 3, 1, 2)
     return F.interpolate(image, size, mode="bilinear", antialias=True)[0]
 
 
@@ -155,4 +158,5 @@ def _from_array(array: np.ndarray) -> np.ndarray:
     if array.ndim == 3 and array.shape[2] == 4:
         return _from_pillow(Image.fromarray(array))
     grey = array.ndim == 2 or array.shape[2] == 1
-    return np.dstack([array] * 3) if grey else np.ascontiguousarray(array)
+    array = np.ascontiguousarray(array)
+    return cv2.cvtColor(array, cv2.COLOR_GRAY2RGB) if grey else array

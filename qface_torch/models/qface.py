@@ -187,7 +187,7 @@ class QFace(Recogniser):
         needed, chosen = entries.unique(return_inverse=True)  # sorted, so mirrored ones come last
         references = self._layout.maps(self.templates.index_select(0, needed % len(self.labels)))
         if (plain := int((needed < len(self.labels)).sum())) < len(needed):
-            references[plain:] = self._sides(references[plain:].clone())[1]
+            references[plain:] = self._sides(references[plain:])[1]
         return self.correlator(maps, references, chosen)
 
     def _sides(self, maps: Tensor) -> list[Tensor]:

@@ -6,11 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .resample import blur, resample, to_grey
+from .resample import blur, constant, resample, to_grey
 from .stage import Count, Fraction, Positive, Stage
 
 PIXELS = (-2, -1)
-ORIENTATIONS = 6
 PROFILE_ROWS, PROFILE_QUANTILES = 14, 6
 
 
@@ -26,13 +25,20 @@ def oriented_energy(image: Tensor, sigma: float, cell: int) -> tuple[Tensor, Ten
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
     squared = torch.addcmul(across * across + 1e-10, down, down)
-    turned = (across * 0.5, down * math.sin(math.pi / 3))
-    along = torch.cat([across, turned[1] + turned[0], turned[1] - turned[0]], 1)
+    # 60°, 0° and −60°, then their opposites: in this order, a mirror just reverses the channels.
+    cos, sin = _directions(image.dtype, image.device)
+    along = torch.addcmul(across * cos, down, sin)
     # |g|·cos³ tunes each channel more sharply than the projection |g|·cos does.
     tuned = along**3 / squared
     return blur(torch.cat([tuned, -tuned], 1).relu_(), sigma, cell), blur(
         squared.sqrt(), 2 * sigma, cell
     )
+
+
+@constant
+def _directions(dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    angles = torch.tensor([math.pi / 3, 0, -math.pi / 3], dtype=dtype, device=device)[:, None, None]
+    return angles.cos(), angles.sin()
 
 
 def evenness(light: Tensor) -> Tensor:
@@ -65,14 +71,15 @@ class OrientedGradients(Stage):
         band = torch.addcmul(blur(logs, self.inner), light, self.shading * evenness(light) - 1)
         energy, contrast = oriented_energy(band, self.pooling, self.cell)
         # The flattest cells show the sensor's noise, which must not be stretched into texture.
-        grain = contrast.flatten(2).kthvalue(1 + contrast[0].numel() // 20).values[..., None, None]
+        some = contrast.flatten(2)[..., ::5]
+        grain = some.kthvalue(1 + some.shape[-1] // 20).values[..., None, None]
         cells = (energy / (contrast + grain + self.noise) + 1e-4).sqrt()
         level = torch.lerp(cells.mean(PIXELS, keepdim=True), blur(cells, 3.0), self.centring)
         return (cells - level).reshape(*images.shape[:-3], *cells.shape[1:])
 
     def mirror(self, maps: Tensor) -> Tensor:
         """The features of the mirrored image, from those of the image itself."""
-        return maps.flip(-3, -1).roll(-2, -3)  # the direction θ becomes 180° − θ
+        return maps.flip(-3, -1)
 
 
 class ColourProfile(Stage):

@@ -51,7 +51,7 @@ def sum_by_person(values: Tensor, labels: Tensor, people: int) -> Tensor:
 def decide(scores: Tensor, threshold: float) -> Tensor:
     """The best person in each row, or ``UNKNOWN`` at or below ``threshold`` (Eq. 38–40)."""
     best, person = scores.max(-1)
-    return torch.where(best > threshold, person, UNKNOWN)
+    return torch.where(best.double() > threshold, person, UNKNOWN)
 
 
 class MaxProductFuzzy(Stage):

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .resample import project
 from .stage import Count, Fraction, Natural, Stage, fitted
 
 
@@ -140,5 +141,6 @@ class PersonLikeness(Stage):
 
     def forward(self, x: Tensor) -> Tensor:
         white = (x - self.mean) @ self.axes
-        trust = (1.5 * self.energy / (white.square().sum(-1, keepdim=True) + 1e-12)).clamp_max(1)
-        return F.normalize(white, dim=-1) * trust @ self.people.T
+        length = torch.linalg.vector_norm(white, dim=-1, keepdim=True) + 1e-6
+        trust = (1.5 * self.energy / length**2).clamp_max(1)
+        return project(white * (trust / length), self.people)

@@ -75,7 +75,11 @@ class PartsCorrelator(Stage):
         lines = _lines(
             probes.shape[1:3], self.patch, (self.reach_down, self.reach_across), probes.device
         )
-        (count, choices), (parts, shifts, _) = chosen.shape, lines.shape
+        (count, choices), shifts = (
+            chosen.shape,
+            (2 * self.reach_down + 1) * (2 * self.reach_across + 1),
+        )
+        parts = len(lines) // shifts
         moved = self._windows(probes).reshape(count, parts, shifts, -1)
         part = torch.arange(parts, device=probes.device)
         fixed = fixed.flatten(0, 1).index_select(
@@ -89,13 +93,15 @@ class PartsCorrelator(Stage):
         peaks = (peaks * self._gains(fixed).transpose(1, 2)).mean((2, 3))
 
         # Where a reference's patch found the probe at +d, the probe's patch finds it near −d.
-        starts = F.embedding(best[..., 0], lines.flip(1).flatten(0, 1))
+        starts = F.embedding(best[..., 0], lines)
         starts += (chosen * references.shape[1] * references.shape[2])[:, :, None, None]
         runs = references.flatten().unfold(0, self.patch * probes.shape[3], probes.shape[3])
         bent = (
             runs.index_select(0, starts.flatten()).view(count, choices, parts, -1).to(probes.dtype)
         )
-        bent = (bent * self._gains(bent)).flatten(2)
+        bent = (
+            bent * self._gains(bent) if bent.requires_grad else bent.mul_(self._gains(bent))
+        ).flatten(2)
         still = (moved[:, :, shifts // 2] * gains[:, :, shifts // 2]).view(count, 1, -1)
         return Comparison(peaks, (still @ bent.mT)[:, 0] / parts, bent @ bent.mT / parts)
 
@@ -124,6 +130,6 @@ def _windows(padded: Tensor, patch: int, reach: tuple[int, int]) -> Tensor:
 def _lines(
     size: tuple[int, int], patch: int, reach: tuple[int, int], device: torch.device
 ) -> Tensor:
-    """``(parts, shifts, patch)``: the cell of a padded map at which each row of each patch begins."""
+    """``(parts × shifts, patch)``: the cell at which each row of a patch begins, shifted back."""
     cells = torch.arange(size[0] * size[1], device=device).view(1, *size, 1)
-    return _windows(cells, patch, reach)[0, ..., 0, 0].flatten(2, 3).flatten(0, 1)
+    return _windows(cells, patch, reach)[0, ..., 0, 0].flip(2, 3).flatten(0, 3)

@@ -19,6 +19,7 @@ ROUGH_STEP, FINE_STEP = 4.0, 2.6  # cells between the points of a sketch
 ROUGH_FADE, FINE_FADE = 0.8, 1.5  # σ of a sketch's fade, in half widths
 RELUCTANCE = 0.01  # the cosine that a pose gives up for each setting at its extreme
 SOFTNESS = 0.03  # in cosine
+CROWD = 24  # the rank of a reference that is surely someone else's
 NUDGES = (0, -1, 1)  # cells
 
 
@@ -32,7 +33,8 @@ class PoseSearch(Stage):
 
     Every pose on the grid (``angles`` in degrees, ``shifts`` in cells along each axis) is tried
     on rough sketches of the maps. The ``tries`` best references each propose a pose, and finer
-    sketches pick one of those, or no change unless it loses by ``margin``.
+    sketches pick one of those if it beats no change by ``margin``. A map that already suits one
+    reference better than the crowd, by ``decisive``, is left alone.
     """
 
     angles: tuple[float, ...] = (-11.0, 0.0, 11.0)
@@ -40,6 +42,7 @@ class PoseSearch(Stage):
     shifts: tuple[float, ...] = (-2.0, 0.0, 2.0)
     tries: Natural = 2
     margin: NonNegative = 0.025
+    decisive: Positive = 0.26
 
     def anchors(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """What ``forward`` needs of the references: their rough and their fine sketches."""
@@ -49,21 +52,24 @@ class PoseSearch(Stage):
         self, maps: Tensor, rough: Tensor, fine: Tensor, barred: Tensor | None = None
     ) -> Posed:
         """``barred`` is a ``(B, references)`` mask of those that a map may not use."""
-        count, options = len(maps), maps[:, None]
-        if self.tries:
-            points = self._proposals(maps.detach(), rough, barred)
-            moved = F.grid_sample(maps, points.flatten(1, 2), align_corners=False)
-            options = torch.cat([options, moved.unflatten(2, points.shape[1:3]).transpose(1, 2)], 1)
-        sketches = sketch(options.detach(), NUDGES)  # (B, options, 9, C, h', w')
-        merit = sketches[:, :, 0].flatten(2) @ fine.T
-        merit = (merit if barred is None else merit.masked_fill(barred[:, None], -1)).amax(2)
-        merit[:, 0] += self.margin
-        best = torch.arange(count, device=maps.device), merit.argmax(1)
-        posed = sketches[best]
-        return Posed(options[best], torch.cat([sketches[:, 0, :1], posed[:, :4], posed[:, 6:7]], 1))
+        given = sketch(maps.detach(), NUDGES)  # (B, 9, C, h', w')
+        cosines = _cosines(given[:, :1], fine, barred)[:, 0]
+        ranked = cosines.topk(min(CROWD, len(fine))).values
+        searched = (ranked[:, 0] - ranked[:, -1].clamp_min(0) < self.decisive).nonzero()[:, 0]
+        posed = given
+        if self.tries and len(searched):
+            some, barred = maps[searched], None if barred is None else barred[searched]
+            points = self._proposals(some.detach(), rough, barred)
+            moved = F.grid_sample(some, points, align_corners=False).unflatten(3, maps.shape[2:])
+            sketches = sketch(moved.detach().transpose(1, 2), NUDGES)  # (S, tries, 9, C, h', w')
+            merit, best = _cosines(sketches[:, :, 0], fine, barred).amax(2).max(1)
+            better = (merit > ranked[searched, 0] + self.margin).nonzero()[:, 0]
+            maps = maps.index_copy(0, searched[better], moved[better, :, best[better]])
+            posed = given.index_copy(0, searched[better], sketches[better, best[better]])
+        return Posed(maps, torch.cat([given[:, :1], posed[:, :4], posed[:, 6:7]], 1))
 
     def _proposals(self, maps: Tensor, rough: Tensor, barred: Tensor | None) -> Tensor:
-        """A sampling grid ``(B, tries, h, w, 2)`` for each proposed pose."""
+        """A sampling grid ``(B, tries, h × w, 2)`` for each proposed pose."""
         grid = (tuple(self.angles), tuple(self.zooms), tuple(self.shifts))
         transforms, departure = (t.to(maps) for t in poses(grid, maps.shape[-2:]))
         matches = project(_rough_sketches(maps, grid), rough).sub_(
@@ -74,9 +80,20 @@ class PoseSearch(Stage):
         best = best.topk(min(self.tries, len(rough))).indices
         # A soft choice lands between the points of the grid.
         votes = (matches.take_along_dim(best[:, None], 2) / SOFTNESS).softmax(1)
-        proposed = (votes.mT @ transforms.flatten(1)).view(-1, 2, 3)
-        points = F.affine_grid(proposed, [len(proposed), *maps.shape[1:]], align_corners=False)
-        return points.unflatten(0, best.shape)
+        proposed = (votes.mT @ transforms.flatten(1)).view(*best.shape, 2, 3)
+        return (proposed @ _cell_centres(maps.shape[-2:], maps.dtype, maps.device)).mT
+
+
+def _cosines(sketches: Tensor, fine: Tensor, barred: Tensor | None) -> Tensor:
+    cosines = project(sketches.flatten(2), fine)
+    return cosines if barred is None else cosines.masked_fill(barred[:, None], -1)
+
+
+@constant
+def _cell_centres(size: Size, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """``(3, h × w)``: x, y and 1 for each cell, as ``grid_sample`` measures them."""
+    points = F.affine_grid(torch.eye(2, 3)[None], [1, 1, *size], align_corners=False)
+    return F.pad(points.view(-1, 2), (0, 1), value=1).T.contiguous().to(device, dtype)
 
 
 def sketch(maps: Tensor, nudges: tuple[int, ...] = (0,)) -> Tensor:

@@ -59,9 +59,9 @@ def project(vectors: Tensor, basis: Tensor) -> Tensor:
     """``vectors @ basis.T``, for ``(..., D)`` and ``(N, D)``.
 
     A large one is written as a 1×1 convolution, which goes to oneDNN. A matrix product goes to
-    MKL, which starts sooner but was 2.5 times slower on an AMD processor.
+    MKL, which starts sooner but runs at half the speed on AMD processors.
     """
-    if vectors.numel() < 128 * vectors.shape[-1] or vectors.is_cuda:
+    if vectors.numel() * len(basis) < 20_000_000 or not vectors.is_cpu:
         return vectors @ basis.T
     pixels = vectors.reshape(1, -1, 1, vectors.shape[-1]).permute(0, 3, 1, 2)
     products = torch.conv2d(pixels, basis[:, :, None, None])

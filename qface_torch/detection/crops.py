@@ -6,15 +6,17 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, TypeVar
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from .data.images import DRAFT_SIDE, Picture, frame
-from .data.samples import Sample
-from .errors import QFaceError, require
+from ..data.images import DRAFT_SIDE, Picture, frame
+from ..data.samples import Sample
+from ..errors import QFaceError, require
+from .cascades import Face, cascade_detector
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,29 +29,8 @@ LARGEST_CROP = 400
 KIND_SAMPLE = 9
 
 
-class Face(NamedTuple):
-    """A box from brow to chin, in pixels, and the head's clockwise tilt in degrees."""
-
-    x: float
-    y: float
-    width: float
-    height: float
-    tilt: float = 0.0
-
-    def scaled(self, factor: float) -> "Face":
-        x, y, width, height = (factor * value for value in self[:4])
-        return Face(x, y, width, height, self.tilt)
-
-
 # Takes (H, W, 3) uint8 RGB pixels; gives a Face, or just (x, y, width, height), for each face.
 Detector = Callable[[np.ndarray], Sequence[Sequence[float]]]
-
-
-def cascade_detector(pixels: np.ndarray) -> list[Face]:
-    """The default detector. OpenCV is imported on first use, so crops never load it."""
-    from .cascades import find_faces
-
-    return find_faces(pixels)
 
 
 def each_photo(
@@ -100,8 +81,6 @@ def _detect(picture: Picture, detector: Detector) -> list[Face]:
 
 def crop(pixels: np.ndarray, face: Face, size: tuple[int, int]) -> Tensor:
     """The head around ``face``, upright, as ``(3, *size)`` uint8."""
-    import cv2
-
     width = max(1, round(CROP_WIDTH * max(face.width, face.height)))
     height = max(1, round(width * size[0] / size[1]))
     cos, sin = math.cos(math.radians(face.tilt)), math.sin(math.radians(face.tilt))

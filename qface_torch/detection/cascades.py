@@ -10,7 +10,19 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from .detection import Face
+
+class Face(NamedTuple):
+    """A box from brow to chin, in pixels, and the head's clockwise tilt in degrees."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    tilt: float = 0.0
+
+    def scaled(self, factor: float) -> "Face":
+        x, y, width, height = (factor * value for value in self[:4])
+        return Face(x, y, width, height, self.tilt)
 
 
 class Look(NamedTuple):
@@ -32,7 +44,7 @@ SURE = 6  # votes
 LIKELY = 3
 
 
-def find_faces(pixels: np.ndarray) -> list[Face]:
+def cascade_detector(pixels: np.ndarray) -> list[Face]:
     """The faces in ``(H, W, 3)`` RGB pixels, largest first.
 
     Octaves of face size are searched from the largest down. Each costs four times the last, so
