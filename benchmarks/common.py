@@ -39,7 +39,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 class Tilted(Protocol):
-    """Holdout, with each probe rotated up to 15°, scaled up to 20% and shifted up to 10%, on black."""
+    """Holdout, with probes turned up to 15°, scaled up to 20% and shifted up to 10%, on black."""
 
     def split(self, samples: Sequence[Sample], seed: int) -> Split:
         enrolled, probes = super().split(samples, seed)

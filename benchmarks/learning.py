@@ -1,4 +1,4 @@
-"""Does learning pay on people that it never saw? Train on half of London, test on the other half."""
+"""Does learning pay on people that it never saw? Train on half of London, test on the rest."""
 
 import csv
 import tempfile

@@ -94,7 +94,7 @@ class PcaLda(Nearest):
 
 
 class Dlib(Nearest):
-    """dlib's HOG detector, five landmarks and ResNet. With no face found, it takes the whole frame."""
+    """dlib's HOG detector, five landmarks and ResNet. Finding no face, it takes the frame."""
 
     def __init__(self, upsample: int = 1) -> None:
         self.upsample = upsample
@@ -132,7 +132,9 @@ PEERS: dict[str, list[Callable[[], Peer]]] = {
     "PCA + LDA": [lambda: PcaLda(50), lambda: PcaLda(150), lambda: PcaLda(150, True)],
     "LBPH": [lambda: OpenCv("LBPH")],
     "LBPH, tuned": [tuned_lbph, lambda: OpenCv("LBPH", 2, 8, 8, 8)],
-} | ({"dlib": [Dlib]} if HAVE_DLIB else {})
+}
+if HAVE_DLIB:
+    PEERS["dlib"] = [Dlib]
 
 
 class PeerResult(NamedTuple):

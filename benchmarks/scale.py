@@ -1,4 +1,4 @@
-"""``model=qface`` on a gallery of rendered heads of any size. ``speed`` runs this in its own process."""
+"""``model=qface`` on any number of rendered heads. ``speed`` runs this in its own process."""
 
 import argparse
 import copy
@@ -37,7 +37,7 @@ def probe(seed: int) -> np.ndarray:
 
 
 def enrol(people: int, spill: IO[bytes]) -> tuple[Gallery, float]:
-    """A fitted gallery, and the seconds that took, rendering apart. ``spill`` gets LBPH's inputs."""
+    """A fitted gallery, and its seconds less rendering. ``spill`` gets LBPH's inputs."""
     gallery, seconds, lbph = Gallery(detect="never"), 0.0, tuned_lbph()
     for first in range(0, people, 100):
         samples = [

@@ -1,4 +1,4 @@
-"""Every speed ratio of ``model=qface``, side by side in one run, and a plot of accuracy against speed."""
+"""Every speed ratio of ``model=qface`` in one run, and a plot of accuracy against speed."""
 
 import json
 import subprocess
@@ -103,7 +103,7 @@ def on_photos(faces: Path | None, folder: Path) -> Iterator[Row]:
             for c in commands
         ),
         rounds=9,
-    )  # type: ignore[misc]
+    )
     yield versus("`import torch` / `qface identify` on one photo", bare, whole, "s")
 
 

@@ -15,6 +15,7 @@ from .models import Recogniser
 
 SAMPLE = 200  # enrolled photos that play the stranger
 FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it
+CAUTION = 1.1  # widens the tail: new photos vary more than those of one enrolment
 SUSPICIOUS = 3.5  # the score, against someone else, from which a photo may be misfiled
 
 
@@ -86,7 +87,7 @@ def fit_tail(scores: Tensor) -> tuple[float, float]:
     start = scores.quantile(0.6)
     excess = (scores[scores >= start] - start).mean()
     # The spread of the whole sample steadies the mean excess, which rests on few points.
-    scale = max(float(excess + 0.62 * scores.std()) / 2, 1e-6)
+    scale = max(float(excess + 0.62 * scores.std()) / 2, 1e-6) * CAUTION
     return float(start) + scale * math.log(0.4), scale
 
 

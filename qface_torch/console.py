@@ -40,7 +40,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: st
 
 
 def track(items: Iterable[T], description: str, total: int, slow: bool = False) -> Iterator[T]:
-    """Yield ``items`` under a progress bar. Off a terminal, a long job prints a few lines instead."""
+    """Yield ``items`` under a progress bar. Off a terminal, a long job prints a few lines."""
     if not sys.stderr.isatty():
         for done, item in enumerate(items, 1):
             yield item

@@ -268,7 +268,8 @@ class Gallery:
         try:
             model: Any = specs.build(metadata["model"], specs.among(stages))
             self = cls(model, detector=detector, calibrate=metadata["calibration"] is not None)
-            self.model.load_state_dict(state)
+            # Copies, so that nothing depends on the file staying as it is.
+            self.model.load_state_dict({name: tensor.clone() for name, tensor in state.items()})
             self.kind, self.threshold, self.origin = (
                 metadata[k] for k in ("kind", "threshold", "origin")
             )

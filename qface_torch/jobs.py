@@ -124,7 +124,7 @@ def _trial(job: Job, values: dict[str, Any]) -> Trial:
     hardware.launch()
     if dataset.label == "mpik-standin" and not hardware.rank:
         say(STANDIN)
-    detect = getattr(dataset, "detect", "never")
+    detect: Any = getattr(dataset, "detect", "never")
     options = (job.repeats, job.seed, job.fpir, job.threshold, job.calibrate, episodes, hardware)
     return Trial(dataset.label, samples, protocol, detect, *options, Path(job.output_dir, "logs"))
 

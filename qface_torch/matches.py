@@ -36,7 +36,7 @@ class Match:
 def match(
     scores: Tensor, people: Sequence[str], face: Face, threshold: float, top: int, claim: str | None
 ) -> Match:
-    """The answer for one row of scores. With a ``claim``, the score and the answer are about them."""
+    """The answer for one row of scores. With a ``claim``, it is about that person."""
     values, order = scores.topk(min(top, len(people)))
     ranked = tuple(
         Candidate(people[i], v) for i, v in zip(order.tolist(), values.tolist(), strict=True)

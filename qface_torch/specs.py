@@ -31,7 +31,7 @@ _NAMES = {member: name for name, member in BUILT_IN.items()}
 
 
 def describe(module: nn.Module) -> Spec:
-    """The spec of ``module``. A user's plain module has arguments only if it lists ``arguments``."""
+    """The spec of ``module``. A plain module has arguments only if it lists ``arguments``."""
     kind = type(module)
     arguments = settings(module) if isinstance(module, Stage) else getattr(module, "arguments", {})
     target = _NAMES.get(kind, f"{kind.__module__}.{kind.__qualname__}")

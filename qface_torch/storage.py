@@ -24,7 +24,7 @@ class Contents(NamedTuple):
 
 
 def read(path: Path) -> Contents:
-    """Everything in the file, verified. Nothing is unpickled or imported."""
+    """Everything in the file, verified, as tensors mapped from it. Nothing is unpickled."""
     require(path.is_file(), f"{path}: no such file")
     path.open("rb").close()  # so that a refused permission is reported as that
     try:
@@ -36,8 +36,7 @@ def read(path: Path) -> Contents:
                 int(version) <= FORMAT_VERSION,
                 f"{path}: has the newer format {version}; upgrade qface_torch to open it",
             )
-            # Copies, so that no tensor depends on the file staying as it is.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except safetensors.SafetensorError:
         raise QFaceError(f"{path}: is damaged, or is not a .qface file") from None
     text = header.get("qface", "")
@@ -54,9 +53,10 @@ def write(
     Only a sound ``.qface`` file is ever replaced; given the checksum ``replaces``, only that one.
     """
     text = json.dumps(metadata)
-    # Copies, since safetensors refuses tensors that share memory.
+    # safetensors refuses tensors that share memory, so all but the first of those are copied.
+    owners = {t.untyped_storage().data_ptr(): name for name, t in reversed(tensors.items())}
     tensors = {
-        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        name: tensor.detach().to("cpu", copy=name not in owners.values()).contiguous()
         for name, tensor in tensors.items()
     }
     checksum = _checksum(str(FORMAT_VERSION), text, tensors)

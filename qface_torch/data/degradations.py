@@ -1,4 +1,4 @@
-"""Noise and rescaling for ``(H, W, 3)`` uint8 pixels. Wong et al. give no strengths: these are ours."""
+"""Noise and rescaling for ``(H, W, 3)`` uint8 pixels. The strengths are ours, not the paper's."""
 
 from collections.abc import Callable
 from functools import partial

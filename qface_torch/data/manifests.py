@@ -1,4 +1,4 @@
-"""Manifests: CSV files with ``path`` and ``person``, and optionally ``view``, ``split`` and more."""
+"""Manifests: CSV files with ``path`` and ``person``, and maybe ``view``, ``split`` and more."""
 
 import csv
 import io

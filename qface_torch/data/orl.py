@@ -21,7 +21,7 @@ def orl_faces() -> np.ndarray:
 
 
 def read_orl(root: Path | None = None) -> list[Sample]:
-    """The bundled faces or, under ``root``, the official archive's ``s1/1.pgm`` … ``s40/10.pgm``."""
+    """The bundled faces or, under ``root``, the archive's ``s1/1.pgm`` … ``s40/10.pgm``."""
     if root is None:
         return [
             Sample(face, f"s{person}", f"s{person}/{number}")

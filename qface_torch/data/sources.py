@@ -14,10 +14,9 @@ from .samples import Sample
 
 def samples_of(images: Source | Iterable[Source], person: str) -> list[Sample]:
     """One person's photos, from one image, a folder, or several of either."""
-    single = isinstance(images, str | os.PathLike) or not isinstance(images, Iterable)
-    sources: list[Any] = (
-        [images] if single or getattr(images, "ndim", 0) in (2, 3) else list(images)
-    )  # type: ignore[arg-type]
+    given: Any = images
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    sources = given if several and getattr(given, "ndim", 0) not in (2, 3) else [given]
     found = (find_photos(Path(s)) if isinstance(s, str | os.PathLike) else [s] for s in sources)
     return [Sample(source, person, source_name(source)) for group in found for source in group]
 

@@ -75,13 +75,13 @@ def _cascade(profile: bool, thread: int) -> Any:
 
 
 def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> np.ndarray:
-    """Rows of centre x, centre y, size and tilt: each window from ``top`` / 2 to ``top`` that fires."""
+    """Centre x, centre y, size and tilt of each window that fires, from ``top`` / 2 to ``top``."""
     # OpenCV tries every position only where it shrinks the picture over twice; else every other.
     least = 2.1 * WINDOW if dense else WINDOW
     zoom = least / (top / 2)
     small = cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     margin = round(0.3 * least)  # finds a face that touches the edge
-    small = cv2.copyMakeBorder(small, *[margin] * 4, cv2.BORDER_REPLICATE)
+    small = cv2.copyMakeBorder(small, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
     height, width = small.shape
     rows = [np.empty((0, 4))]
     for look in looks:

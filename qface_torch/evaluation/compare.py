@@ -36,7 +36,7 @@ class Run(NamedTuple):
 
 
 def compare_runs(folders: Sequence[Path], style: str, output: Path) -> None:
-    """Print the table, and save it and the figure in ``output``. A sweep's folder is all its runs."""
+    """Print the table, and save it and the figure in ``output``. A folder may be a sweep."""
     runs = [_read(run) for folder in folders for run in _runs_in(folder)]
     rates = [r for r in metrics.RATES if any(run.figures[r] is not None for run in runs)]
     records = [

@@ -69,7 +69,7 @@ def interval(outcomes: Outcomes, rate: str) -> tuple[float, float] | None:
 
 
 def paired_difference(run: Outcomes, baseline: Outcomes, rate: str) -> tuple[float, float] | None:
-    """``run`` less ``baseline`` on the same probes, and half its 95% interval, clustered by photo."""
+    """``run`` less ``baseline`` on the same probes, and its 95% margin, clustered by photo."""
     if [(o.repeat, o.path, o.enrolled) for o in run] != [
         (o.repeat, o.path, o.enrolled) for o in baseline
     ]:

@@ -110,7 +110,7 @@ class Trial:
     def _enrol(
         self, model: Recogniser, enrolled: list[Sample], probes: list[Sample], repeat: int
     ) -> tuple[Gallery, float]:
-        # The degraded protocol asks about the enrolled frames themselves, so it takes them as given.
+        # The degraded protocol asks about the enrolled frames, so it takes them as given.
         detect = (
             "never" if self.detect == "auto" and self.protocol.name == "degraded" else self.detect
         )

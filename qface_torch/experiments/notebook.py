@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ def changed(model: Model, **changes: Any) -> dict[str, Any]:
 
 
 class Notebook:
-    """Each table goes to the terminal, a CSV and the report; each figure to a PDF and the report."""
+    """Everything goes to the report; a table also to the terminal and a CSV, a figure to a PDF."""
 
     def __init__(self, title: str, folder: Path, preprocess: Mapping[str, Any]) -> None:
         self.folder, self.page, self._preprocess = folder, Page(title), preprocess
@@ -38,7 +39,7 @@ class Notebook:
             self.page.paragraph(STANDIN)
 
     def run_all(self, plan: Plan) -> dict[tuple[str, str], Result]:
-        """Run every variant under one progress bar, each into its own folder. Equal ones run once."""
+        """Run every variant into its own folder, under one progress bar. Twins run once."""
         results: dict[tuple[str, str], Result] = {}
         for key, (trial, model) in track(plan.items(), "runs", len(plan), slow=True):
             twin = next((k for k in results if plan[k][0] is trial and plan[k][1] == model), None)
@@ -48,8 +49,8 @@ class Notebook:
                 results[key] = (
                     results[twin]
                     if twin
-                    else trial.run(key[0], lambda m=model: make_model(m, self._preprocess))
-                )  # type: ignore[misc]
+                    else trial.run(key[0], partial(make_model, model, self._preprocess))
+                )
             results[key].write(self.folder / "runs" / _slug(" ".join(key)))
         return results
 

@@ -47,7 +47,7 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
     main = results[OURS, "degraded"]
     notebook.table(
         "Table 1: PSR and p-value",
-        "Means over up to 200 probes: the best reference of the probe's own person, and of anyone else.",
+        "Means over up to 200 probes, for the best reference of their own person and of others.",
         ["protocol", "pair", "PSR over the reference's own", "p-value"],
         [row for protocol in trials for row in _table_1(results[OURS, protocol], protocol)],
     )
@@ -93,7 +93,7 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
 
 
 def _trials(trial: Trial) -> dict[str, Trial]:
-    """The degraded protocol and, where anyone has a second photo, holdout with as many strangers."""
+    """The degraded protocol and, if anyone has two photos, holdout with as many strangers."""
     degraded = replace(
         trial, protocol=replace(trial.protocol, name="degraded", train_per_person=None)
     )

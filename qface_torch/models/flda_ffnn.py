@@ -11,12 +11,12 @@ from ..errors import QFaceError
 from ..nn import FFNN, PCA, FuzzyLDA, HistogramTruncation, Homomorphic, OrientedGradients
 from ..nn.ffnn import nearest_neighbour
 from ..nn.resample import blur, to_grey
-from ..nn.stage import fitted
+from ..nn.stage import Part, fitted
 from .base import Prior, Recogniser
 
 
 class NetworkTrainer(Protocol):
-    """Trains a network in place. A ``quiet`` run is one of calibration's: it shows and logs nothing."""
+    """Trains a network in place. A ``quiet`` run, for calibration, shows and logs nothing."""
 
     def __call__(self, network: nn.Module, inputs: Tensor, labels: Tensor, quiet: bool) -> None: ...
 
@@ -34,9 +34,9 @@ class FldaFfnn(Recogniser):
     features: nn.Module = field(
         default_factory=lambda: OrientedGradients(shading=0.8, pooling=5.5, centring=0.0)
     )
-    pca: nn.Module = field(default_factory=lambda: PCA(components=200))
-    lda: nn.Module = field(default_factory=lambda: FuzzyLDA(shrinkage=0.25))
-    network: nn.Module | None = field(default_factory=FFNN)
+    pca: Part = field(default_factory=lambda: PCA(components=200))
+    lda: Part = field(default_factory=lambda: FuzzyLDA(shrinkage=0.25))
+    network: Part | None = field(default_factory=FFNN)
     mirror: bool = True
     check: bool = True
 

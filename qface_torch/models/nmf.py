@@ -64,7 +64,7 @@ class Nmf(Recogniser):
 
 
 class BlockDiagonalNmf(Nmf):
-    """One factorisation of diag(V_R, V_G, V_B) over all views, and one distance over the joint code.
+    """One factorisation of diag(V_R, V_G, V_B) over all views; one distance over the joint code.
 
     With block-diagonal factors the updates never mix blocks, so the blocks run as a batch.
     """

@@ -18,7 +18,7 @@ from ..nn.fuzzy import cohort_margin
 from ..nn.parts import Comparison, plainness
 from ..nn.pose import Posed
 from ..nn.resample import project
-from ..nn.stage import Count, Natural, NonNegative, fitted
+from ..nn.stage import Count, Natural, NonNegative, Part, fitted
 from .base import Prior, Recogniser
 from .templates import Layout, pack, real
 
@@ -42,9 +42,9 @@ class QFace(Recogniser):
 
     features: nn.Module = field(default_factory=OrientedGradients)
     appearance: nn.Module = field(default_factory=ColourProfile)
-    pose: nn.Module = field(default_factory=PoseSearch)
+    pose: Part = field(default_factory=PoseSearch)
     correlator: nn.Module = field(default_factory=PartsCorrelator)
-    likeness: nn.Module = field(default_factory=PersonLikeness)
+    likeness: Part = field(default_factory=PersonLikeness)
     fuzzy: nn.Module = field(default_factory=ShortlistFuzzy)
     shortlist: Count = 32
     screen: Count | None = None
@@ -147,7 +147,7 @@ class QFace(Recogniser):
         return Layout(*self.shapes.tolist())
 
     def _shortlist(self, posed: Posed, likeness: Tensor, barred: Tensor | None) -> Tensor:
-        """Entries ``(B, K)``: a reference's row, plus the number of references if it is mirrored."""
+        """Entries ``(B, K)``: a reference's row, plus the number of rows if it is mirrored."""
         total, wanted = len(self.labels), max(self.shortlist, self.screen or 0)
         sides = self._sides(posed.sketches.flatten(0, 1))
         sketches = torch.stack(sides, 1).view(*posed.sketches.shape[:2], len(sides), -1)
@@ -156,9 +156,10 @@ class QFace(Recogniser):
             bonus.masked_fill_(barred, BARRED)
         if total <= max(POOL, wanted):
             pool, cosines = None, self._cosines(sketches, slice(None))
-        else:  # two of a probe's sketches look through the gallery; all of them, through its best
+        else:  # one blended sketch looks through the gallery; all of them, through its best
+            blend = sketches[:, :2].mean(1)
             chunks = (slice(start, start + CHUNK) for start in range(0, total, CHUNK))
-            first = torch.cat([self._cosines(sketches[:, :2], c).amax((1, 2)) for c in chunks], 1)
+            first = torch.cat([self._cosines(blend, c).amax(1) for c in chunks], 1)
             pool = first.add_(bonus).topk(max(POOL, wanted), sorted=False).indices
             pooled = (self._layout.sketches(self.templates, rows) for rows in pool)
             cosines = torch.stack(

@@ -2,10 +2,10 @@
 
 from dataclasses import field
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..nn import MaxProductFuzzy, QuaternionCorrelator
-from ..nn.stage import Count
+from ..nn.stage import Count, Part
 from .base import Prior, Recogniser
 
 
@@ -18,8 +18,8 @@ class QuaternionFuzzy(Recogniser):
 
     height: Count = 66
     width: Count = 55
-    correlator: nn.Module = field(default_factory=QuaternionCorrelator)
-    fuzzy: nn.Module = field(default_factory=MaxProductFuzzy)
+    correlator: Part = field(default_factory=QuaternionCorrelator)
+    fuzzy: Part = field(default_factory=MaxProductFuzzy)
     shortlist: Count | None = 64
 
     def describe(self, images: Tensor) -> Tensor:

@@ -29,7 +29,8 @@ class Layout(NamedTuple):
         """The flattened sketches of ``rows``, at unit length."""
         stored = templates.narrow(1, self._map_length, self.sketch_length)
         stored = stored[rows] if isinstance(rows, slice) else stored.index_select(0, rows)
-        return stored * (1 / (MAP_RMS * math.sqrt(self.sketch_length)))
+        scale = 1 / (MAP_RMS * math.sqrt(self.sketch_length))
+        return stored * scale if stored.is_floating_point() else stored.float().mul_(scale)
 
     def looks(self, templates: Tensor) -> Tensor:
         """The appearance vectors."""

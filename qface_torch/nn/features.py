@@ -42,7 +42,7 @@ def _directions(dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tenso
 
 
 def evenness(light: Tensor) -> Tensor:
-    """Near 1 where the log brightness of the middle of the face is level, and near 0 in harsh light."""
+    """Near 1 where the log brightness of the middle of the face is level; near 0 in harsh light."""
     height, width = light.shape[-2:]
     middle = light[..., height // 5 : -height // 5 : 4, width // 4 : -width // 4 : 4]
     return torch.exp(-((middle.var(PIXELS, keepdim=True) / 0.25) ** 2))

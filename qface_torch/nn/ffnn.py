@@ -11,7 +11,7 @@ from .stage import Count, Natural, NonNegative, Positive, Stage
 
 
 class FFNN(Stage):
-    """One hidden layer, with logistic units there and at the output (Bozorgtabar et al., Eq. 14, 15).
+    """One hidden layer; logistic units there and at the output (Bozorgtabar et al., Eq. 14, 15).
 
     ``forward`` gives the outputs before their logistic, which keeps their order and does not
     saturate. ``noise`` is the length of the random vector added to each unit-length input while

@@ -60,7 +60,7 @@ class PartsCorrelator(Stage):
         """
         require(
             self.patch <= min(probes.shape[2:]),
-            f"a patch of {self.patch} cells does not fit a feature map of {tuple(probes.shape[2:])}",
+            f"a patch of {self.patch} cells does not fit a map of {tuple(probes.shape[2:])}",
         )
         probes, references = self._padded(probes), self._padded(references)
         fixed = self._windows(references)[:, :, :, self.reach_down, self.reach_across]
@@ -120,7 +120,7 @@ class PartsCorrelator(Stage):
 
 
 def _windows(padded: Tensor, patch: int, reach: tuple[int, int]) -> Tensor:
-    """A view of ``(N, H, W, C)`` as (N, part row, part column, shift down, across, row, column, C)."""
+    """``(N, H, W, C)`` viewed as (N, part y, part x, shift y, shift x, row, column, C)."""
     patches = padded.unfold(1, patch, 1).unfold(2, patch, 1)
     shifted = patches.unfold(1, 2 * reach[0] + 1, patch).unfold(2, 2 * reach[1] + 1, patch)
     return shifted.permute(0, 1, 2, 6, 7, 4, 5, 3)

@@ -38,7 +38,7 @@ class QuaternionConv(Stage):
 
 
 class QuaternionFrontEnd(Stage):
-    """A learned ``appearance`` for ``model=qface``: the colour profile, and profiles of learned maps."""
+    """A learned ``appearance`` for ``model=qface``: profiles of colour and of learned maps."""
 
     channels: Count = 8
     maps: Count = 8

@@ -20,6 +20,8 @@ Natural = Annotated[int, "a whole number, 0 or more", lambda x: x >= 0]
 Positive = Annotated[float, "a number above 0", lambda x: x > 0]
 NonNegative = Annotated[float, "a number, 0 or more", lambda x: x >= 0]
 Fraction = Annotated[float, "a number from 0 to 1", lambda x: 0 <= x <= 1]
+# A stage that a model asks for more than ``forward``. Any module with those methods will do.
+Part = Annotated[Any, "a torch.nn.Module", lambda x: isinstance(x, nn.Module)]
 
 
 def fitted(*, saved: bool = True, init: Literal[False] = False) -> Any:

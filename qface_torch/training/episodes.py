@@ -1,4 +1,4 @@
-"""End-to-end training: enrol a few people, identify other photos of them, and follow the gradient."""
+"""End-to-end training: enrol a few people, identify other photos of them, follow the gradient."""
 
 import math
 from pathlib import Path
@@ -72,7 +72,7 @@ class EpisodeTraining(LightningModule):
             [p for p in self.parameters() if p.requires_grad],
         )
         # A handful of widths and gains must move further than a network's many weights.
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in learned if p.numel() > 3]},
             {"params": [p for p in learned if p.numel() <= 3], "lr": 5 * rate},
         ]
@@ -85,9 +85,10 @@ class EpisodeTraining(LightningModule):
         checkpoint["state_dict"] |= weights  # the last episode's faces have no place in it
 
     def _episode(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Images, labels, views, and which are references. Probes show an unenrolled view if they can."""
+        """Images, labels, views, and which are references. Probes prefer an unenrolled view."""
         unseen = torch.randperm(int(self.views.max()) + 1) < 0.4 * (self.views.max() + 1) - 0.01
-        images, labels, views, enrolled = [], [], [], []
+        images: list[Tensor] = []
+        labels, views, enrolled = [], [], []
         for label, person in enumerate(torch.randperm(len(self.photos))[: self.settings.people]):
             rows = self.photos[person]
             rows = rows[(unseen[self.views[rows]] + torch.rand(len(rows))).argsort()]
@@ -111,7 +112,7 @@ def train_episodes(
     logs: Path | None = None,
     seed: int = 0,
 ) -> None:
-    """Train ``model`` in place on uint8 ``images`` of its size. ``logs`` gets curves and ``last.ckpt``."""
+    """Train ``model`` in place on uint8 ``images`` of its size. ``logs`` gets ``last.ckpt``."""
     settings, hardware = settings or Episodes(), hardware or Hardware()
     views = torch.zeros_like(labels) if views is None else views
     resume = settings.resume
@@ -123,7 +124,7 @@ def train_episodes(
         saver = ModelCheckpoint(
             logs, "last", enable_version_counter=False, save_on_train_epoch_end=True
         )
-        options |= {"callbacks": [saver], "enable_checkpointing": True}
+        options["callbacks"] = [saver]
     with torch.enable_grad(), hardware.trainer(logs, **options) as trainer:
         if resume:
             _require_fits(module, resume)

@@ -72,7 +72,8 @@ class Hardware:
                 enable_model_summary=False,
                 use_distributed_sampler=False,
                 log_every_n_steps=1,
-                **{"enable_checkpointing": False} | options,
+                enable_checkpointing="callbacks" in options,
+                **options,
             )
 
 

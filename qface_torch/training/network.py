@@ -42,7 +42,7 @@ class NetworkTraining(LightningModule):
 
 @dataclass
 class NetworkTrainer:
-    """What ``FldaFfnn.trainer`` wants. With ``logs``, it shows progress and logs its curve there."""
+    """What ``FldaFfnn.trainer`` wants. With ``logs``, it shows progress and logs its curve."""
 
     hardware: Hardware = field(default_factory=Hardware)
     logs: Path | None = None

@@ -1,0 +1,197 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from qface_torch.evaluation import metrics
+from qface_torch.evaluation.scores import read_scores
+
+ROOT = Path(__file__).parents[1]
+HEADS = ["dataset=mpik", "dataset.people=10", "dataset.size=64", "protocol.probes=48"]
+
+
+def figures(folder):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def test_a_checkpoint_gives_exactly_what_training_printed(qface):
+    options = [
+        "seed=3",
+        "protocol.strangers=25",
+        "protocol.train_per_person=4",
+        "model.network.epochs=2",
+    ]
+    assert qface("train", "dataset=orl", "output_dir=a", *options).code == 0
+    assert qface("evaluate", "dataset=orl", "checkpoint=a/model.qface", "output_dir=b").code == 0
+    assert Path("a/scores.csv").read_text() == Path("b/scores.csv").read_text()
+    assert figures("b")["model"] == "flda_ffnn"
+    outcomes = read_scores(Path("a/scores.csv"))
+    assert all(metrics.mean_rate(outcomes, rate) == figures("a")[rate] for rate in metrics.RATES)
+    assert "loss" in Path("a/logs/network/metrics.csv").read_text()
+    assert "which holdout forbids" in qface("evaluate", "checkpoint=a/model.qface", "seed=4").err
+    assert len(qface("list", "a/model.qface", "--format=json").json()) == 15
+    assert "must be retrained" in qface("remove", "a/model.qface", outcomes[0].best_match).err
+
+
+def test_the_standin_is_labelled_and_a_seed_repeats_a_run(qface):
+    runs = [
+        qface("evaluate", *HEADS, f"seed={seed}", f"output_dir={n}")
+        for n, seed in enumerate((1, 1, 2))
+    ]
+    scores = [Path(f"{n}/scores.csv").read_text() for n in range(3)]
+    assert scores[0] == scores[1] != scores[2]
+    assert [figures("0")[key] for key in ("dataset", "model", "protocol")] == [
+        "mpik-standin",
+        "quaternion_fuzzy",
+        "degraded",
+    ]
+    assert "dataset.root=" in runs[0].err
+    assert all(
+        "mpik-standin" in Path("0", name).read_text() for name in ("report.html", "config.yaml")
+    )
+
+
+def test_a_sweep_keeps_every_run_and_compare_pairs_them(qface):
+    assert (
+        qface(
+            "evaluate",
+            "-m",
+            "model=eigenfaces,fisherfaces",
+            "preprocess=equalize",
+            "repeats=2",
+            "output_dir=s",
+        ).code
+        == 0
+    )
+    first, second = figures("s/0-eigenfaces"), figures("s/1-fisherfaces")
+    assert first["rank1"] == pytest.approx(sum(first["per_repeat"]["rank1"]) / 2)
+    done = qface("compare", "s", "--output=c", "--format=latex")
+    assert f"{100 * (second['rank1'] - first['rank1']):+.1f} $\\pm$" in done.out
+    assert {p.suffix for p in Path("c").iterdir()} == {".csv", ".tex", ".pdf", ".png"}
+
+
+def test_a_manifests_split_columns_and_names_reach_the_report_as_text(qface, folder_of):
+    root = folder_of(list("abcde"))
+    Image.new("L", (92, 112)).save(root / "a/2.png")
+    rows = [
+        f"{p}/{n}.png,<b>{p},{'test' if n == 2 or p == 'e' else 'train'},=${n}$,x"
+        for p in "abcde"
+        for n in range(3)
+    ]
+    (root / "m.csv").write_text("\n".join(["path,person,split,light,score", *rows]))
+    assert (
+        qface(
+            "evaluate",
+            "dataset=manifest",
+            "dataset.file=people/m.csv",
+            "threshold=99",
+            "output_dir=r",
+        ).code
+        == 0
+    )
+    outcomes, page = read_scores(Path("r/scores.csv")), Path("r/report.html").read_text()
+    assert [o.status for o in outcomes] == ["no_face"] + ["unknown"] * 6
+    assert (figures("r")["rank1"], outcomes[0].extras) == (
+        0.75,
+        {"light": "'=$2$", "manifest_score": "x"},
+    )
+    assert ("Accuracy by light" in page, "&lt;b&gt;b" in page, "<b>" in page) == (True, True, False)
+    assert set(re.findall(r'src="(.{5})', page)) == {"data:"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("dataset=folder dataset.root=nowhere", "nowhere: no such folder"),
+        ("dataset=mpik dataset.root=nowhere", "nowhere: no such folder"),
+        ("dataset=folder", "needs dataset.root"),
+        ("model=best", "Could not find 'model/best'"),
+        ("model.rank=3", "Could not override 'model.rank'"),
+        ("model=qface model.shortlist=0", "shortlist must be a whole number above 0"),
+        ("model=qface model.features._target_=no.Such", "cannot import no.Such"),
+        ("protocol.strangers=40", "leaves nobody"),
+        ("protocol.train_per_person=10", "no probes are left"),
+        ("repeats=many", "repeats must be"),
+        ("checkpoint=missing.qface", "missing.qface: no such file"),
+        ("dataset.root=a,b", "Ambiguous value"),
+    ],
+)
+def test_an_impossible_job_gets_one_line(arguments, cause, qface):
+    done = qface("evaluate", *arguments.split())
+    assert (done.code, done.err.count("\n"), cause in done.err) == (1, 1, True), done.err
+
+
+def test_two_processes_give_the_answers_of_one(tmp_path):
+    options = [
+        "dataset=mpik",
+        "dataset.people=5",
+        "dataset.size=64",
+        "protocol.probes=99",
+        "model=flda_ffnn",
+        "model.network.epochs=2",
+    ]
+    for trainer in ("cpu", "ddp"):
+        command = [
+            sys.executable,
+            ROOT / "train.py",
+            *options,
+            f"trainer={trainer}",
+            f"output_dir={trainer}",
+        ]
+        done = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, check=True, timeout=120
+        )
+        assert done.stdout.count("Report:") == 1
+    one, two = (read_scores(tmp_path / trainer / "scores.csv") for trainer in ("cpu", "ddp"))
+    assert len(one) == 99
+    assert [(o.path, o.answer, o.best_match) for o in one] == [
+        (o.path, o.answer, o.best_match) for o in two
+    ]
+    assert [o.score for o in one] == pytest.approx([o.score for o in two], abs=1e-3)
+
+
+def test_the_wong_experiment_makes_every_table_and_figure(qface):
+    assert (
+        qface(
+            "evaluate",
+            "experiment=wong2013",
+            "dataset.people=4",
+            "dataset.size=64",
+            "protocol.probes=16",
+            "protocol.strangers=1",
+            "output_dir=w",
+        ).code
+        == 0
+    )
+    headings = re.findall(r"<h2>([^:<]*)", Path("w/report.html").read_text())
+    assert {
+        "Table 1",
+        "Table 2",
+        "Filters",
+        "Figures 6 and 7",
+        "Figure 8",
+        "Figure 9",
+        "Figure 10",
+    } <= set(headings)
+    literal = read_scores(Path("w/runs/quaternion-fuzzy-as-in-the-paper-holdout/scores.csv"))
+    assert literal[0].threshold == 0.6
+
+
+def test_the_bozorgtabar_experiment_makes_every_table_and_figure(qface, folder_of):
+    folder_of(list("abc"))
+    done = qface(
+        "evaluate",
+        "experiment=bozorgtabar2012",
+        "dataset=folder",
+        "dataset.root=people",
+        "repeats=1",
+        "model.network.epochs=1",
+        "output_dir=b",
+    )
+    assert (done.code, figures("b")["model"]) == (0, "flda_ffnn_paper")
+    assert Path("b/images-per-person.csv").read_text().startswith("variant,1,2\n")
+    assert len(list(Path("b").glob("*.pdf"))) == 2
