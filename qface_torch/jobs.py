@@ -33,6 +33,7 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
     command = sys.argv
 
     @hydra.main(str(config.CONF), name, version_base="1.3")
+    @one_line_errors()  # here too, or Hydra adds a line of its own
     def job(cfg: DictConfig) -> None:
         sys.argv = command  # Lightning starts each other process with the whole command
         runtime = HydraConfig.get()

@@ -14,7 +14,7 @@ def team(qface, folder_of, orl, tmp_path):
     done = qface("enroll", "team.qface", folder_of(NAMES, photos=5))
     assert (done.code, "ready-made crops" in done.err) == (0, True)
     for person in (*range(8), 30):
-        Image.fromarray(orl[person, 6]).save(tmp_path / f"probe, [{person}].png")
+        Image.fromarray(orl[person, 7]).save(tmp_path / f"probe, [{person}].png")
     return "team.qface"
 
 

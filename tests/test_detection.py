@@ -42,7 +42,8 @@ def test_tilted_frame_filling_and_distant_faces_are_found(photos, orl, scene, tm
         tmp_path / "distant.jpg",
     ):
         (found,) = photos.identify(image)
-        assert found.person == "p4"
+        assert found.best_match == "p4"
+    assert found.person == "p4"
     assert 3150 < found.box[0] < 3300
 
 

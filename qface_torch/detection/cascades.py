@@ -42,6 +42,8 @@ WINDOW = 20  # the side of both cascades, in pixels
 OCTAVES = 5  # so the smallest face is about 1/27 of the picture's shorter side
 SURE = 6  # votes
 LIKELY = 3
+EYE_SCALE = 90  # pixels across a face while its eyes are sought
+LEAST_SLOPE = 0.1  # of the eyes; less is noise, and within the reach of the pose search
 
 
 def cascade_detector(pixels: np.ndarray) -> list[Face]:
@@ -63,19 +65,19 @@ def cascade_detector(pixels: np.ndarray) -> list[Face]:
         looks = FRONTAL + PROFILES * (top > largest / 1.25) + TILTED * (top > largest * 1.25)
         votes = np.concatenate([votes, _scan(grey, top, looks, False)])
         faces = _pool(votes, SURE, pixels)
-    return faces or [f for f in _pool(votes, LIKELY, pixels) if f.width > min(grey.shape) / 4][:1]
+    faces = faces or [f for f in _pool(votes, LIKELY, pixels) if f.width > min(grey.shape) / 4][:1]
+    return [_levelled(grey, face) for face in faces]
 
 
 @functools.lru_cache(maxsize=64)
-def _cascade(profile: bool, thread: int) -> Any:
+def _cascade(name: str, thread: int) -> Any:
     """A cascade keeps state while it scans, so each thread has its own."""
-    name = "profileface" if profile else "frontalface_alt2"
     opencv: Any = cv2  # its type stubs lack the cascades
     return opencv.CascadeClassifier(str(Path(opencv.data.haarcascades, f"haarcascade_{name}.xml")))
 
 
 def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> np.ndarray:
-    """Centre x, centre y, size and tilt of each window that fires, from ``top`` / 2 to ``top``."""
+    """Centre x and y, size, tilt and weight of each window that fires, from ``top`` / 2 to ``top``."""
     # OpenCV tries every position only where it shrinks the picture over twice; else every other.
     least = 2.1 * WINDOW if dense else WINDOW
     zoom = least / (top / 2)
@@ -83,37 +85,59 @@ def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> n
     margin = round(0.3 * least)  # finds a face that touches the edge
     small = cv2.copyMakeBorder(small, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
     height, width = small.shape
-    rows = [np.empty((0, 4))]
+    rows = [np.empty((0, 5))]
     for look in looks:
+        name = "profileface" if look.profile else "frontalface_alt2"
+        cascade = _cascade(name, threading.get_ident())
         turn = cv2.getRotationMatrix2D((width / 2, height / 2), look.tilt, 1)
         if look.mirrored:
             turn[0] = np.array([0, 0, width - 1]) - turn[0]
         shown = cv2.warpAffine(small, turn, (width, height), borderMode=cv2.BORDER_REPLICATE)
         limits = {"minSize": (int(least),) * 2, "maxSize": (int(2 * least),) * 2}
-        found = _cascade(look.profile, threading.get_ident()).detectMultiScale(
-            shown, 1.15, 0, **limits
-        )
+        found = cascade.detectMultiScale(shown, 1.15, 0, **limits)
         x, y, size, _ = np.reshape(found, (-1, 4)).T.astype(float)
         centres = np.stack([x + size / 2, y + size / 2, np.ones_like(x)], 1)
         centres = (centres @ cv2.invertAffineTransform(turn).T - margin) / zoom
         # The profile cascade draws a wider box around the same head.
         size = size / zoom / (1.2 if look.profile else 1)
-        rows.append(
-            np.column_stack([centres, size, np.full_like(size, 0 if look.profile else look.tilt)])
-        )
+        tilt, weight = 0 if look.profile else look.tilt, 1 if dense else 4
+        rows.append(np.column_stack([centres, size, np.tile([tilt, weight], (len(size), 1))]))
     return np.concatenate(rows)
+
+
+def _levelled(grey: np.ndarray, face: Face) -> Face:
+    """``face`` with the tilt of its eyes, if a plausible pair is found. A cascade's own is rough."""
+    centre = np.array([face.x, face.y]) + face.width / 2
+    turn = cv2.getRotationMatrix2D(tuple(centre), face.tilt, EYE_SCALE / face.width)
+    turn[:, 2] += EYE_SCALE / 2 - centre
+    upper = cv2.warpAffine(
+        grey, turn, (EYE_SCALE, round(0.7 * EYE_SCALE)), borderMode=cv2.BORDER_REPLICATE
+    )
+    found = _cascade("eye", threading.get_ident()).detectMultiScale(
+        upper, 1.15, 2, maxSize=(EYE_SCALE // 3,) * 2
+    )
+    eyes = sorted((x + side / 2, y + side / 2) for x, y, side, _ in np.reshape(found, (-1, 4)))
+    if len(eyes) != 2:
+        return face
+    across, down = np.subtract(eyes[1], eyes[0]) / EYE_SCALE
+    if not (
+        0.3 < math.hypot(across, down) < 0.55 and LEAST_SLOPE < abs(down) / max(across, 0.01) < 0.6
+    ):
+        return face
+    return face._replace(tilt=face.tilt + math.degrees(math.atan2(down, across)))
 
 
 def _pool(votes: np.ndarray, least: int, pixels: np.ndarray | None = None) -> list[Face]:
     """Merge votes into faces, densest first. A face takes with it every vote that it overlaps."""
     found: list[tuple[int, Face]] = []
-    x, y, size, _ = votes.T
+    x, y, size, _, weights = votes.T
     apart = np.hypot(x[:, None] - x, y[:, None] - y) / np.maximum(size[:, None], size)
     near = (apart < 0.3) & (np.abs(np.log(size[:, None] / size)) < math.log(1.5))
     left = np.ones(len(votes), bool)
     while left.any() and (support := (near & left).sum(1) * left).max() >= least:
         seed = int(support.argmax())
-        cx, cy, side, tilt = votes[near[seed] & left].mean(0).tolist()
+        members = near[seed] & left
+        cx, cy, side, tilt = np.average(votes[members, :4], 0, weights[members]).tolist()
         face = Face(cx - side / 2, cy - side / 2, side, side, tilt)
         count = int(support[seed])
         if pixels is None or count >= 4 * SURE or _may_be_skin(pixels, face):

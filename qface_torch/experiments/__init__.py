@@ -17,4 +17,5 @@ def run_experiment(name: str, trial: Trial, values: dict[str, Any], folder: Path
     notebook = Notebook(f"{experiment.TITLE} on {trial.dataset}", folder, values["preprocess"])
     result = experiment.run(notebook, replace(trial, logs=None), values["model"])
     notebook.close()
+    result.labels["model"] = values["model"]["name"]
     return result

@@ -153,6 +153,12 @@ class Recogniser(Stage):
                 scores[tested.nonzero(), people] = torch.cat([spare.score(b) for b in batches])
         return scores
 
+    def wholly(self, barred: Tensor) -> Tensor:
+        """``(B, people)``: whose references are all in the ``(B, references)`` mask."""
+        probe, row = barred.nonzero().T
+        left = self.labels.bincount().repeat(len(barred), 1)
+        return left.index_put_((probe, self.labels[row]), left.new_tensor(-1), accumulate=True) == 0
+
     def spare(self) -> Self:
         """A copy that can be fitted without changing this model."""
         # Fitting replaces buffers, and never writes into them, so the copy can share these.

@@ -94,11 +94,17 @@ class FldaFfnn(Recogniser):
         location = {1: -0.28, 2: -0.05, 3: 0.1}.get(self.people)
         return None if location is None or not self.check else Prior(location, 0.17)
 
+    def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
+        self._quiet = True  # which the spare copies inherit
+        try:
+            return super().score_without(rows, groups)
+        finally:
+            self._quiet = False
+
     def spare(self) -> Self:
         trainer, self.trainer = self.trainer, None  # the copy shares it
         spare = super().spare()
         self.trainer = spare.trainer = trainer
-        spare._quiet = True
         return spare
 
     def _examples(self) -> tuple[Tensor, Tensor]:

@@ -112,7 +112,7 @@ class QFace(Recogniser):
             outputs = self.fuzzy(
                 comparison.only(~barred.gather(1, rows)), self.labels[rows], likeness
             )
-            outputs = outputs.masked_fill(self._wholly(barred), -torch.inf)
+            outputs = outputs.masked_fill(self.wholly(barred), -torch.inf)
         return cohort_margin(outputs, self.cohort, lambda: plainness(maps))
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
@@ -194,12 +194,6 @@ class QFace(Recogniser):
     def _sides(self, maps: Tensor) -> list[Tensor]:
         mirror = getattr(self.features, "mirror", None) if self.mirror else None
         return [maps, mirror(maps)] if mirror else [maps]
-
-    def _wholly(self, barred: Tensor) -> Tensor:
-        """``(B, people)``: whose references are all barred."""
-        probe, row = barred.nonzero().T
-        left = self.labels.bincount().repeat(len(barred), 1)
-        return left.index_put_((probe, self.labels[row]), left.new_tensor(-1), accumulate=True) == 0
 
 
 def _pairs(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,7 +1,9 @@
 """``model=quaternion_fuzzy``: the system of Wong, Lee, Loo and Lock (2013)."""
 
+import math
 from dataclasses import field
 
+import torch
 from torch import Tensor
 
 from ..nn import MaxProductFuzzy, QuaternionCorrelator
@@ -36,3 +38,18 @@ class QuaternionFuzzy(Recogniser):
 
     def prior(self) -> Prior:
         return Prior(0.38, 0.08)
+
+    def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
+        """If a group can drop off the shortlist and leave the layer full, nothing is refitted."""
+        listed = min(self.shortlist or 0, len(groups))
+        if listed - groups.bincount().max() < (getattr(self.fuzzy, "neighbours", None) or math.inf):
+            return super().score_without(rows, groups)
+        scores = []
+        for batch in rows.split(self.batch_size):
+            measures, chosen = self.correlator(self.templates[batch], self.shortlist)
+            barred = groups[batch, None] == groups
+            outputs = self.fuzzy(
+                measures.masked_fill(barred.gather(1, chosen)[..., None], -99), chosen
+            )
+            scores.append(outputs.masked_fill(self.wholly(barred), -math.inf))
+        return torch.cat(scores)

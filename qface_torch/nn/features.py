@@ -71,7 +71,7 @@ class OrientedGradients(Stage):
         band = torch.addcmul(blur(logs, self.inner), light, self.shading * evenness(light) - 1)
         energy, contrast = oriented_energy(band, self.pooling, self.cell)
         # The flattest cells show the sensor's noise, which must not be stretched into texture.
-        some = contrast.flatten(2)[..., ::5]
+        some = contrast[..., 1::4, :].flatten(2)
         grain = some.kthvalue(1 + some.shape[-1] // 20).values[..., None, None]
         cells = (energy / (contrast + grain + self.noise) + 1e-4).sqrt()
         level = torch.lerp(cells.mean(PIXELS, keepdim=True), blur(cells, 3.0), self.centring)

@@ -70,7 +70,7 @@ class PoseSearch(Stage):
 
     def _proposals(self, maps: Tensor, rough: Tensor, barred: Tensor | None) -> Tensor:
         """A sampling grid ``(B, tries, h × w, 2)`` for each proposed pose."""
-        grid = (tuple(self.angles), tuple(self.zooms), tuple(self.shifts))
+        grid = (self.angles, self.zooms, self.shifts)
         transforms, departure = (t.to(maps) for t in poses(grid, maps.shape[-2:]))
         matches = project(_rough_sketches(maps, grid), rough).sub_(
             departure[:, None], alpha=RELUCTANCE

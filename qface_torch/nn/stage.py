@@ -47,6 +47,9 @@ class Stage(nn.Module):
 
     def __post_init__(self) -> None:
         check_settings(self)
+        for name, value in settings(self).items():
+            if isinstance(value, list):  # as JSON and YAML give it
+                setattr(self, name, tuple(value))
 
     def extra_repr(self) -> str:
         plain = {k: v for k, v in settings(self).items() if not isinstance(v, nn.Module)}

@@ -17,7 +17,7 @@ PEOPLE = list("abcde")
 
 def simulated(seed, known=60, strangers=230):
     random = np.random.default_rng(seed)
-    labels = np.r_[np.arange(known) % 5, [-1] * strangers]
+    labels = np.r_[np.arange(known) % 5, np.full(strangers, -1)]
     scores = torch.tensor(
         random.normal(size=(len(labels), 5)) + 2 * (labels[:, None] == np.arange(5))
     )

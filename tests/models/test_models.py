@@ -60,7 +60,7 @@ def test_quaternion_fuzzy_takes_unequal_views_and_scales_off_its_grid(views):
     ]
     images = torch.stack([frame(head, model.size) for head in heads]) / 255
     model.fit(model.encode(images), labels, views and torch.tensor(views))
-    for scale in (0.83, 1.0, 1.13):
+    for scale in (0.85, 1.0, 1.14):
         assert (
             model(T.affine(images, 0, [0, 0], scale, [0], T.InterpolationMode.BILINEAR))
             .argmax(1)
