@@ -66,6 +66,11 @@ def measure(people: int, exhaustive: int) -> dict[str, float]:
             "dir": fmean(a.person == str(s) for a, s in zip(answers, seeds, strict=False)),
             "fpir": fmean(a.person is not None for a in answers[PROBES:]),
         }
+        alike = [Head(SPARE + s, SIDE).render([ENROLLED[s % 5]])[0] for s in range(PROBES)]
+        named = [
+            a[0].person is not None for a in gallery.identify_many(alike) if isinstance(a, list)
+        ]
+        figures["fpir_as_enrolled"] = fmean(named)
         figures |= _changes(gallery) | _exhaustive(gallery, known[:exhaustive], seeds)
         spill.seek(0)
         inputs = np.fromfile(spill, np.uint8).reshape(-1, 112, 92)

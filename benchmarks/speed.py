@@ -141,8 +141,8 @@ def at_scale(people: int, exhaustive: int) -> Iterator[Row]:
     yield ["Its peak memory", f"{large['peak_bytes'] / 1e9:.2f} GB", "", ""]
     yield ["Its file, for each photo", f"{large['photo_bytes'] / 1e3:.2f} kB", "", ""]
     yield [
-        "Its rank1; dir; fpir",
-        "; ".join(f"{large[k]:.1%}" for k in ("rank1", "dir", "fpir")),
+        "Its rank1; dir; fpir; fpir on strangers posed as the enrolled were",
+        "; ".join(f"{large[k]:.1%}" for k in ("rank1", "dir", "fpir", "fpir_as_enrolled")),
         "",
         "",
     ]

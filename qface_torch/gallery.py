@@ -32,6 +32,7 @@ from .enrolment import Enrolment, Photo, enrolment_crop, numbered, same_photo, s
 from .errors import QFaceError, require, warn
 from .matches import Match, match
 from .models import QFace, Recogniser
+from .rows import Rows
 from .text import person_name
 
 T = TypeVar("T")
@@ -69,7 +70,7 @@ class Gallery:
         self.progress: Callable[[Any, str, int], Iterable[Any]] = lambda items, *_: items
         self._calibration = Calibration()
         self._calibrate = calibrate
-        self._templates: list[Tensor] = []
+        self._templates = Rows()
         self._people: list[str] | None = None  # None until the model has learned the photos
         self._checked = 0  # photos already checked for a wrong name
         self._file: tuple[Path, str] | None = None  # where it was loaded from, and the checksum
@@ -116,9 +117,7 @@ class Gallery:
         if new:
             self._changing()
             result.added = [offered[index] for index in new]
-            self._templates += (
-                templates if len(new) == len(offered) else [torch.cat(templates)[new]]
-            )
+            self._templates.add(torch.cat(templates)[new])
             self.photos += result.added
             self.kind = kind
         return result
@@ -136,7 +135,7 @@ class Gallery:
         digests = {p.digest for p in gone}
         kept = [row for row, p in enumerate(self.photos) if p.digest not in digests]
         self._checked = sum(row < self._checked for row in kept)
-        self._templates = [torch.cat(self._templates)[kept]] if kept else []
+        self._templates = Rows(self._templates.all()[kept])
         self.photos = [self.photos[row] for row in kept]
         return len(gone)
 
@@ -217,11 +216,12 @@ class Gallery:
         """Bring the model and the calibration up to date, and return the people in score order."""
         if self._people is None:
             require(self.photos, "the gallery is empty: enrol somebody first")
-            people, device = self.people, self.model.templates.device
-            self._templates = [torch.cat([t.to(device) for t in self._templates])]
+            people = self.people
             labels = numbered([photo.person for photo in self.photos])
             with torch.no_grad():
-                self.model.fit(self._templates[0], labels, numbered([p.view for p in self.photos]))
+                self.model.fit(
+                    self._templates.all(), labels, numbered([p.view for p in self.photos])
+                )
                 sampled = calibration.calibrate(self.model) if self._calibrate else None
                 self._people = people
                 if sampled:
@@ -232,7 +232,7 @@ class Gallery:
     def to(self, device: torch.device | str) -> Self:
         """Move the model and its templates to ``device``."""
         self.model.to(device)
-        self._templates = [templates.to(device) for templates in self._templates]
+        self._templates = Rows(self._templates.all().to(device))
         return self
 
     def save(self, path: PathLike) -> None:
@@ -283,7 +283,7 @@ class Gallery:
         if self.photos:
             with torch.no_grad():
                 self.model.restore()
-            self._templates, self._people = [self.model.templates], metadata["names"]
+            self._templates, self._people = Rows(self.model.templates), metadata["names"]
         self._checked, self._file = len(self.photos), (Path(path).resolve(), checksum)
         return self
 

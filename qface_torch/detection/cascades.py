@@ -42,6 +42,7 @@ WINDOW = 20  # the side of both cascades, in pixels
 OCTAVES = 5  # so the smallest face is about 1/27 of the picture's shorter side
 SURE = 6  # votes
 LIKELY = 3
+RECHECK = 1.3  # faces up to this many times the largest sparse window get a second look
 EYE_SCALE = 90  # pixels across a face while its eyes are sought
 LEAST_SLOPE = 0.1  # of the eyes; less is noise, and within the reach of the pose search
 
@@ -65,8 +66,12 @@ def cascade_detector(pixels: np.ndarray) -> list[Face]:
         looks = FRONTAL + PROFILES * (top > largest / 1.25) + TILTED * (top > largest * 1.25)
         votes = np.concatenate([votes, _scan(grey, top, looks, False)])
         faces = _pool(votes, SURE, pixels)
-    faces = faces or [f for f in _pool(votes, LIKELY, pixels) if f.width > min(grey.shape) / 4][:1]
-    return [_levelled(grey, face) for face in faces]
+    # Sparse votes place a box roughly, and now and then fall on a pattern that is no face.
+    checked = (f if f.width > RECHECK * tops[2] else _rechecked(grey, f, tops[2]) for f in faces)
+    faces = [face for face in checked if face] or [
+        f for f in _pool(votes, LIKELY, pixels) if f.width > min(grey.shape) / 4
+    ][:1]
+    return sorted((_levelled(grey, face) for face in faces), key=lambda face: -face.width)
 
 
 @functools.lru_cache(maxsize=64)
@@ -77,7 +82,7 @@ def _cascade(name: str, thread: int) -> Any:
 
 
 def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> np.ndarray:
-    """Centre x and y, size, tilt and weight of each window that fires, from ``top`` / 2 to ``top``."""
+    """Centre x and y, size and tilt of each window that fires, from ``top`` / 2 to ``top``."""
     # OpenCV tries every position only where it shrinks the picture over twice; else every other.
     least = 2.1 * WINDOW if dense else WINDOW
     zoom = least / (top / 2)
@@ -85,7 +90,7 @@ def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> n
     margin = round(0.3 * least)  # finds a face that touches the edge
     small = cv2.copyMakeBorder(small, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
     height, width = small.shape
-    rows = [np.empty((0, 5))]
+    rows = [np.empty((0, 4))]
     for look in looks:
         name = "profileface" if look.profile else "frontalface_alt2"
         cascade = _cascade(name, threading.get_ident())
@@ -100,9 +105,20 @@ def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> n
         centres = (centres @ cv2.invertAffineTransform(turn).T - margin) / zoom
         # The profile cascade draws a wider box around the same head.
         size = size / zoom / (1.2 if look.profile else 1)
-        tilt, weight = 0 if look.profile else look.tilt, 1 if dense else 4
-        rows.append(np.column_stack([centres, size, np.tile([tilt, weight], (len(size), 1))]))
+        tilt = np.full_like(size, 0 if look.profile else look.tilt)
+        rows.append(np.column_stack([centres, size, tilt]))
     return np.concatenate(rows)
+
+
+def _rechecked(grey: np.ndarray, face: Face, sparse: float) -> Face | None:
+    """``face`` as a dense scan around it places it. One no wider than ``sparse`` must recur."""
+    left, top = (max(0, round(start - 0.25 * face.width)) for start in (face.x, face.y))
+    around = grey[top : round(face.y + 1.25 * face.width), left : round(face.x + 1.25 * face.width)]
+    looks = (Look(False, tilt=face.tilt), *PROFILES)
+    votes = _scan(around, 1.5 * face.width, looks, True) + np.array([left, top, 0, 0])
+    if firm := _pool(votes, 4 * SURE):
+        return firm[0]
+    return face if face.width > sparse or _pool(votes, SURE) else None
 
 
 def _levelled(grey: np.ndarray, face: Face) -> Face:
@@ -130,14 +146,13 @@ def _levelled(grey: np.ndarray, face: Face) -> Face:
 def _pool(votes: np.ndarray, least: int, pixels: np.ndarray | None = None) -> list[Face]:
     """Merge votes into faces, densest first. A face takes with it every vote that it overlaps."""
     found: list[tuple[int, Face]] = []
-    x, y, size, _, weights = votes.T
+    x, y, size, _ = votes.T
     apart = np.hypot(x[:, None] - x, y[:, None] - y) / np.maximum(size[:, None], size)
     near = (apart < 0.3) & (np.abs(np.log(size[:, None] / size)) < math.log(1.5))
     left = np.ones(len(votes), bool)
     while left.any() and (support := (near & left).sum(1) * left).max() >= least:
         seed = int(support.argmax())
-        members = near[seed] & left
-        cx, cy, side, tilt = np.average(votes[members, :4], 0, weights[members]).tolist()
+        cx, cy, side, tilt = votes[near[seed] & left].mean(0).tolist()
         face = Face(cx - side / 2, cy - side / 2, side, side, tilt)
         count = int(support[seed])
         if pixels is None or count >= 4 * SURE or _may_be_skin(pixels, face):

@@ -116,7 +116,8 @@ class QFace(Recogniser):
         return cohort_margin(outputs, self.cohort, lambda: plainness(maps))
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
-        batches = rows.split(self.batch_size)
+        # Each batch reads every sketch, so a large gallery is better served by large batches.
+        batches = rows.split(self.batch_size * (3 if len(groups) > CHUNK else 1))
         return torch.cat(
             [self.score(self.templates[b], groups[b, None] == groups) for b in batches]
         )
