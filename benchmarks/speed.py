@@ -165,7 +165,13 @@ def draw(file: Path) -> None:
     for name, (outcomes, milliseconds) in points.items():
         errors = max(0.05, 100 - 100 * (metrics.mean_rate(outcomes, "rank1") or 0))
         axes.plot(milliseconds, errors, "o", color=plots.BLUE if name in MODELS else plots.GREY)
-        axes.annotate(name, (milliseconds, errors), (5, 3), textcoords="offset points", fontsize=9)
+        axes.annotate(
+            name,
+            (milliseconds, errors),
+            (5, -9 if name in (*MODELS, "Eigenfaces") else 3),
+            textcoords="offset points",
+            fontsize=9,
+        )
     axes.set(
         xscale="log",
         yscale="log",

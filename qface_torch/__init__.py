@@ -1,7 +1,6 @@
 """Face identification from a few photos a person, on a CPU, with no pretrained weights."""
 
 from .errors import QFaceError, QFaceWarning
-from .gallery import Gallery
-from .matches import Match
+from .gallery import Gallery, Match
 
 __all__ = ["Gallery", "Match", "QFaceError", "QFaceWarning"]

@@ -9,11 +9,12 @@ from hydra import compose
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 
-from . import nn, specs
-from .calibration import threshold_for
+from . import nn
 from .data.datasets import DATASETS, Dataset
 from .data.protocols import Protocol
 from .errors import require
+from .gallery import specs
+from .gallery.calibration import threshold_for
 from .models import MODELS, Recogniser
 from .nn.stage import Count, check_settings
 from .training.hardware import Hardware

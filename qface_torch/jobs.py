@@ -14,14 +14,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from . import config, specs, storage
+from . import config
 from .config import Job, make_dataset, make_model, section
 from .console import one_line_errors, print_table, say
 from .data.protocols import Protocol
 from .errors import QFaceError, require
 from .evaluation.runs import Result, Trial
 from .evaluation.summary import STANDIN, headline, title
-from .gallery import Gallery
+from .gallery import Gallery, specs, storage
 from .training.hardware import Hardware
 from .training.settings import Episodes
 

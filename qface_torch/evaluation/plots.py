@@ -18,7 +18,8 @@ def panels(
 ) -> tuple[Figure, list[Any]]:
     """A figure of ``rows`` × ``columns`` axes, each ``size`` inches, in the house style."""
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
-    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    gaps = {"hspace": 0.07, "wspace": 0.05}
+    axes = list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=gaps, **options).flat)
     for one in axes:
         one.spines[["top", "right"]].set_visible(False)
         one.grid(alpha=0.25)

@@ -9,9 +9,9 @@ from torch import Tensor
 from ..data.images import BlankImage, Picture
 from ..data.samples import Sample
 from ..detection import each_photo
-from ..enrolment import Photo, require_one_owner
 from ..errors import require
 from ..gallery import Gallery
+from ..gallery.enrolment import Photo, require_one_owner
 from ..nn.fuzzy import UNKNOWN, decide
 from .scores import Outcome
 

@@ -15,9 +15,9 @@ from ..console import track
 from ..data.protocols import Protocol
 from ..data.samples import Sample
 from ..detection import Detect
-from ..enrolment import NoSingleFace
 from ..errors import QFaceWarning, require, warn
-from ..gallery import Gallery, batches
+from ..gallery.enrolment import NoSingleFace
+from ..gallery.gallery import Gallery, batches
 from ..models import Recogniser
 from ..training.fitting import prepare
 from ..training.hardware import Hardware

@@ -10,8 +10,8 @@ from ..data.images import BlankImage
 from ..data.samples import Sample
 from ..data.sources import samples_in
 from ..detection import Detect, cascade_detector, guess_kind, kind_for
-from ..enrolment import NoSingleFace, enrolment_crop, numbered
 from ..errors import require
+from ..gallery.enrolment import NoSingleFace, enrolment_crop, numbered
 from ..models import FldaFfnn, Recogniser
 from .hardware import Hardware
 from .settings import Episodes

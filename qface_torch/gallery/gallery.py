@@ -13,12 +13,10 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import Tensor
 
-from . import calibration, specs, storage
-from .calibration import Calibration, threshold_for
-from .data.images import Picture, Source, source_name
-from .data.samples import Sample
-from .data.sources import samples_in, samples_of
-from .detection import (
+from ..data.images import Picture, Source, source_name
+from ..data.samples import Sample
+from ..data.sources import samples_in, samples_of
+from ..detection import (
     Detect,
     Detector,
     Face,
@@ -28,12 +26,14 @@ from .detection import (
     guess_kind,
     kind_for,
 )
+from ..errors import QFaceError, require, warn
+from ..models import QFace, Recogniser
+from ..text import person_name
+from . import calibration, specs, storage
+from .calibration import Calibration, threshold_for
 from .enrolment import Enrolment, Photo, enrolment_crop, numbered, same_photo, sift
-from .errors import QFaceError, require, warn
 from .matches import Match, match
-from .models import QFace, Recogniser
 from .rows import Rows
-from .text import person_name
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]

@@ -10,10 +10,10 @@ from typing import Any
 
 from torch import nn
 
-from . import models
-from . import nn as stages
-from .errors import QFaceError, require
-from .nn.stage import Stage, settings
+from .. import models
+from .. import nn as stages
+from ..errors import QFaceError, require
+from ..nn.stage import Stage, settings
 
 Spec = dict[str, Any]
 Maker = Callable[..., nn.Module]

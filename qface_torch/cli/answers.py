@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from .console import print_table
-from .errors import QFaceError
-from .matches import Match
-from .text import write_csv
+from ..console import print_table
+from ..errors import QFaceError
+from ..gallery import Match
+from ..text import write_csv
 
 Row = dict[str, Any]
 COLUMNS = ("path", "status", "person", "best_match", "score", "threshold", "box")

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from .errors import QFaceError, require
+from ..errors import QFaceError, require
 
 FORMAT_VERSION = 1
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .errors import require, warn
-from .models import Recogniser
+from ..errors import require, warn
+from ..models import Recogniser
 
 SAMPLE = 200  # enrolled photos that play the stranger
 FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it

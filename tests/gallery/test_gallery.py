@@ -5,8 +5,9 @@ import pytest
 import torch
 from PIL import Image
 
-from qface_torch import Gallery, QFaceError, QFaceWarning, calibration
-from qface_torch import gallery as module
+from qface_torch import Gallery, QFaceError, QFaceWarning
+from qface_torch.gallery import calibration
+from qface_torch.gallery import gallery as module
 from qface_torch.models import FldaFfnn, QFace
 from qface_torch.nn import OrientedGradients
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from .detection import Face
+from ..detection import Face
 
 
 class Candidate(NamedTuple):

@@ -8,8 +8,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from qface_torch import Gallery, QFaceError, storage
+from qface_torch import Gallery, QFaceError
 from qface_torch.data.heads import Head
+from qface_torch.gallery import storage
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from .data.images import read_image
-from .matches import Match
-from .text import printable
+from ..data.images import read_image
+from ..gallery import Match
+from ..text import printable
 
 NAMED, UNNAMED = "#1b8a4b", "#c8372d"
 LEAST_WIDTH = 320  # small crops are enlarged, so that a name fits

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .data.images import Source, source_name
-from .data.samples import Sample
-from .detection import Detector, Kind, face_crops
-from .errors import QFaceError, require
+from ..data.images import Source, source_name
+from ..data.samples import Sample
+from ..detection import Detector, Kind, face_crops
+from ..errors import QFaceError, require
 
 COMPARABLE = 0.6  # a second face this wide, against the first, could be the person meant
 

@@ -1,49 +1,25 @@
-"""The ``qface`` command."""
+"""What each ``qface`` command does. Each returns its exit status."""
 
 import argparse
-import io
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NoReturn
+from collections.abc import Iterator
 
+from ..console import print_table, say, track
+from ..data.folders import find_photos
+from ..data.sources import samples_in, samples_of
+from ..errors import QFaceError, require
+from ..gallery import Gallery
+from ..models import MODELS
+from ..text import person_name, write_csv
 from .answers import Row, print_rows, rows_for
-from .console import one_line_errors, print_table, say, track
-from .data.folders import find_photos
-from .data.sources import samples_in, samples_of
-from .errors import QFaceError, require
-from .gallery import Gallery
-from .models import MODELS
-from .text import person_name, write_csv
 
 Arguments = argparse.Namespace
-JOBS = {
-    "train": "train a model, test it and save it",
-    "evaluate": "test a model, or run an experiment",
-}
 KINDS = {
     "photos": "This gallery holds photos: faces are found in each picture.",
     "crops": "This gallery holds ready-made crops: each picture is taken as one face.",
 }
-
-
-def main(argv: Sequence[str] | None = None) -> None:
-    """Run one command, and exit with its status."""
-    argv = sys.argv[1:] if argv is None else list(argv)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    if sys.path[0] != "":
-        sys.path.append("")  # finds a user's stage in the current folder, as the scripts do
-    if argv and argv[0] in JOBS:
-        from .jobs import run_job
-
-        return run_job(argv[0], argv[1:])
-    arguments = _parse(argv)
-    with one_line_errors():
-        sys.exit(arguments.run(arguments))
 
 
 def enroll(arguments: Arguments) -> int:
@@ -125,7 +101,7 @@ def remove(arguments: Arguments) -> int:
 
 
 def compare(arguments: Arguments) -> int:
-    from .evaluation.compare import compare_runs
+    from ..evaluation.compare import compare_runs
 
     compare_runs(arguments.runs, arguments.format, arguments.output)
     return 0
@@ -151,76 +127,3 @@ def _count(number: int, noun: str) -> str:
 def _summary(gallery: Gallery) -> str:
     people, photos = _count(len(gallery.people), "person"), _count(len(gallery.photos), "photo")
     return f"The gallery has {people} and {photos}."
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        say(f"error: {message} (see {self.prog} --help)")
-        sys.exit(2)
-
-
-def _parse(argv: list[str]) -> Arguments:
-    parser = _Parser(prog="qface", description="Name the faces in photos, or say unknown.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    parsers = {}
-    for name, run, summary in [
-        ("enroll", enroll, "create or extend a gallery"),
-        ("identify", identify, "name the faces in photos"),
-        ("verify", identify, "check that each photo shows one named person; exit 0 if so"),
-        ("list", list_people, "show who is enrolled"),
-        ("remove", remove, "forget a person, or one of their photos"),
-    ]:
-        sub = parsers[name] = commands.add_parser(name, help=summary, description=summary)
-        sub.set_defaults(run=run, person=None)
-        sub.add_argument("gallery", type=Path, help="a .qface file")
-        sub.add_argument(
-            "--stage",
-            action="append",
-            default=[],
-            metavar="MODULE.CLASS",
-            help="your class, if the file needs one",
-        )
-        if name in ("verify", "remove"):
-            sub.add_argument("person")
-        if name in ("identify", "verify", "list"):
-            sub.add_argument("--format", choices=("table", "json", "csv"), default="table")
-
-    add = parsers["enroll"].add_argument
-    add("photos", nargs="+", type=Path, help="a folder with a sub-folder a person, or a manifest")
-    add("--person", help="take the arguments as photos, or folders of photos, of this person")
-    add("--largest", action="store_true", help="use the largest of several faces")
-    add(
-        "--detect",
-        choices=("auto", "always", "never"),
-        default="auto",
-        help="whether to find faces",
-    )
-    add("--fpir", type=float, help="the share of strangers that may get a name (default 0.01)")
-    add("--model", choices=[name for name in MODELS if name != "embedding"], help="default qface")
-    add("--like", type=Path, metavar="FILE", help="use the model, as trained, of this .qface file")
-
-    for name in ("identify", "verify"):
-        add = parsers[name].add_argument
-        add("photos", nargs="+", type=Path, help="photos, or folders of them")
-        add("--fpir", type=float, help="the share of strangers that may get a name")
-        add("--threshold", type=float, help="the score to exceed; 2 is an fpir of 0.01")
-        add("--top", type=int, default=1, metavar="K", help="list the K best people")
-        add("--annotate", type=Path, metavar="DIR", help="save the photos with boxes and names")
-
-    parsers["list"].add_argument("--photos", action="store_true", help="list every photo")
-    parsers["remove"].add_argument("--photo", help="only this photo: its file, its name or its id")
-
-    sub = commands.add_parser("compare", help="put finished runs side by side")
-    sub.set_defaults(run=compare)
-    sub.add_argument("runs", nargs="+", type=Path, help="output folders; the first is the baseline")
-    sub.add_argument("--format", choices=("table", "csv", "latex"), default="table")
-    sub.add_argument(
-        "--output",
-        type=Path,
-        default=Path("outputs/comparison"),
-        metavar="DIR",
-        help="for the CSV, LaTeX and figure",
-    )
-    for name, summary in JOBS.items():
-        commands.add_parser(name, help=summary + " (Hydra options)")
-    return parser.parse_args(argv)
