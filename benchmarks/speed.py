@@ -33,7 +33,7 @@ def on_orl() -> Iterator[Row]:
     def enrol() -> Gallery:
         gallery = Gallery()
         for person, photos in enumerate(faces):
-            gallery.enroll(str(person), photos[:5, ..., None])
+            gallery.enroll(str(person), photos[:5])
         gallery.fit()
         return gallery
 

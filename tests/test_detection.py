@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from qface_torch import Gallery, QFaceError
+from qface_torch.detection import cascade_detector
 
 PEOPLE = (0, 2, 4, 6, 9, 12)
 
@@ -67,3 +68,9 @@ def test_the_detector_can_be_replaced(orl, scene):
     gallery = Gallery(detect="always", detector=lambda pixels: [(10, 30, 70, 70)])
     gallery.enroll("a", scene((orl[0, 0], 0, 0, 1)))
     assert gallery.identify(scene((orl[0, 0], 0, 0, 1)))[0].box == (10, 30, 70, 70)
+
+
+def test_the_same_photo_always_gets_the_same_box(orl, scene):
+    for face in orl[:8, 0]:
+        pixels = np.array(scene((face, 200, 100, 2)))
+        assert len({tuple(cascade_detector(pixels)) for _ in range(4)}) == 1

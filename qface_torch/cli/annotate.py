@@ -33,7 +33,6 @@ def annotate(photo: Path, matches: Sequence[Match], folder: Path) -> Path:
             (*corner, left + draw.textlength(label, font), corner[1] + 1.3 * size), colour
         )
         draw.text(corner, label, "white", font)
-    folder.mkdir(parents=True, exist_ok=True)
     target, copies = folder / f"{photo.stem}.jpg", 1
     while target.exists():
         copies += 1

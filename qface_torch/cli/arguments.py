@@ -58,7 +58,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
         help="whether to find faces",
     )
     add("--fpir", type=float, help="the share of strangers that may get a name (default 0.01)")
-    add("--model", choices=[name for name in MODELS if name != "embedding"], help="default qface")
+    add(
+        "--model",
+        choices=[name for name in MODELS if name not in ("embedding", "flda_ffnn")],
+        help="default qface",
+    )
     add("--like", type=Path, metavar="FILE", help="use the model, as trained, of this .qface file")
 
     for name in ("identify", "verify"):

@@ -12,7 +12,7 @@ from ..data.sources import samples_in, samples_of
 from ..errors import QFaceError, require
 from ..gallery import Gallery
 from ..models import MODELS
-from ..text import person_name, write_csv
+from ..text import person_name, printable, write_csv
 from .answers import Row, print_rows, rows_for
 
 Arguments = argparse.Namespace
@@ -51,11 +51,13 @@ def enroll(arguments: Arguments) -> int:
 def identify(arguments: Arguments) -> int:
     gallery = Gallery.load(arguments.gallery, stages=arguments.stage)
     gallery.fit()
-    claim = arguments.person and gallery.known(arguments.person)
+    claim = None if arguments.person is None else gallery.known(arguments.person)
     threshold = gallery.choose_threshold(arguments.fpir, arguments.threshold)
     require(arguments.top > 0, f"--top must be 1 or more, not {arguments.top}")
     paths = [photo for path in arguments.photos for photo in find_photos(path)]
     require(paths, f"{arguments.photos[0]}: holds no photos")
+    if arguments.annotate:
+        arguments.annotate.mkdir(parents=True, exist_ok=True)
     statuses: Counter[str] = Counter()
 
     def rows() -> Iterator[Row]:
@@ -95,8 +97,10 @@ def list_people(arguments: Arguments) -> int:
 def remove(arguments: Arguments) -> int:
     require(arguments.gallery.is_file(), f"{arguments.gallery}: no such file")
     with Gallery.editing(arguments.gallery, stages=arguments.stage) as gallery:
+        before = set(gallery.photos)
         count = gallery.remove(arguments.person, arguments.photo)
-    print(f"Removed {_count(count, 'photo')}. {_summary(gallery)}")
+    which = f" ({printable((before - set(gallery.photos)).pop().name)})" if arguments.photo else ""
+    print(f"Removed {_count(count, 'photo')}{which}. {_summary(gallery)}")
     return 0
 
 

@@ -17,13 +17,16 @@ def read_folder(root: Path) -> list[Sample]:
     require(root.is_dir(), f"{root}: no such folder")
     entries = _entries(root)
     people = {entry.resolve() for entry in entries if entry.is_dir()}
-    require(people, f"{root}: has no sub-folders; it needs one for each person")
+    require(people, f"{root}: has no sub-folders; it needs one for each person, or else --person")
     samples: list[Sample] = []
     for entry in entries:
         if not entry.is_dir():
             warn(f"{entry}: skipped, since it is not in a person's folder")
             continue
+        require(entry.name.strip(), f"'{entry}': a person's folder needs a name")
         photos = list(_walk(entry, set(), people))
+        if len(people) == 1 and photos and all(path.parent != entry for path in photos):
+            warn(f"{entry} is taken as one person; if its sub-folders are people, give it instead")
         if not photos:
             warn(f"{entry}: skipped, since it holds no photos")
         samples += [Sample(path, person_name(entry.name), str(path)) for path in photos]

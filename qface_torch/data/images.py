@@ -61,10 +61,9 @@ def looks_like_image(path: Path) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path):
             return True
-    except UnidentifiedImageError:
-        return False
-    except Exception:  # reading it in earnest will name the cause
-        return True
+    except Exception as error:  # text can begin as some formats do, and fail in any way
+        unreadable = isinstance(error, OSError) and error.errno
+        return bool(unreadable) or isinstance(error, Image.DecompressionBombError)
 
 
 def read_image(source: Source, side: int = DRAFT_SIDE, name: str = "") -> Picture:
@@ -153,7 +152,7 @@ def _from_array(array: np.ndarray) -> np.ndarray:
     if array.dtype != np.uint8:
         require(np.isfinite(array).all() and array.min() >= 0, "has negative or undefined pixels")
         top = float(array.max())
-        white = 1 if top <= 1.001 else 255 if top <= 255 else 2 ** int(top).bit_length() - 1
+        white = 1 if top < 2 else 255 if top <= 255 else 2 ** int(top).bit_length() - 1
         array = np.rint(array * (255 / white)).astype(np.uint8)
     if array.ndim == 3 and array.shape[2] == 4:
         return _from_pillow(Image.fromarray(array))

@@ -10,6 +10,7 @@ from ..text import person_name
 from .samples import Sample
 
 REQUIRED = ("path", "person")
+KNOWN = (*REQUIRED, "view", "split")
 SPLITS = ("train", "test")
 MAX_BYTES = 100_000_000
 
@@ -40,11 +41,21 @@ def _rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     lines = io.StringIO(text, newline="").readlines()
     start, delimiter, header = _header(file, lines)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    previous = 0  # lines read before this row; only an extra column may span several
     try:
         for row in reader:
             line, cells = start + reader.line_num, [cell.strip() for cell in row]
             if not any(cells):
+                previous = reader.line_num
                 continue
+            require(
+                not any(
+                    "\n" in c or "\r" in c for n, c in zip(header, row, strict=False) if n in KNOWN
+                )
+                and not (reader.line_num - previous > 1 and text.count('"') % 2),
+                f"{file}, line {start + previous + 1}: a quotation mark is not closed",
+            )
+            previous = reader.line_num
             named = max(i for i, name in enumerate(header) if name) + 1
             require(
                 len(cells) >= named and not any(cells[len(header) :]),

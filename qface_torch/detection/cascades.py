@@ -51,7 +51,7 @@ def cascade_detector(pixels: np.ndarray) -> list[Face]:
     """The faces in ``(H, W, 3)`` RGB pixels, largest first.
 
     Octaves of face size are searched from the largest down. Each costs four times the last, so
-    the search ends at about a quarter of the largest face found.
+    the search ends at a third to a sixth of the largest face found.
     """
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     tops = [1.2 * min(grey.shape) / 2**octave for octave in range(OCTAVES)]
@@ -61,7 +61,7 @@ def cascade_detector(pixels: np.ndarray) -> list[Face]:
     faces = _pool(votes, SURE, pixels)
     for top in tops[2:]:
         largest = faces[0].width if faces else 0
-        if top < max(largest / 2.5, 1.5 * WINDOW):
+        if top < max(largest / 3, 1.5 * WINDOW):
             break
         looks = FRONTAL + PROFILES * (top > largest / 1.25) + TILTED * (top > largest * 1.25)
         votes = np.concatenate([votes, _scan(grey, top, looks, False)])
@@ -107,7 +107,8 @@ def _scan(grey: np.ndarray, top: float, looks: Iterable[Look], dense: bool) -> n
         size = size / zoom / (1.2 if look.profile else 1)
         tilt = np.full_like(size, 0 if look.profile else look.tilt)
         rows.append(np.column_stack([centres, size, tilt]))
-    return np.concatenate(rows)
+    votes = np.concatenate(rows)
+    return votes[np.lexsort(votes.T)]  # OpenCV's threads report in no fixed order
 
 
 def _rechecked(grey: np.ndarray, face: Face, sparse: float) -> Face | None:
@@ -122,7 +123,7 @@ def _rechecked(grey: np.ndarray, face: Face, sparse: float) -> Face | None:
 
 
 def _levelled(grey: np.ndarray, face: Face) -> Face:
-    """``face`` with the tilt of its eyes, if a plausible pair is found. A cascade's own is rough."""
+    """``face`` with the tilt of its eyes, if a plausible pair is found."""
     centre = np.array([face.x, face.y]) + face.width / 2
     turn = cv2.getRotationMatrix2D(tuple(centre), face.tilt, EYE_SCALE / face.width)
     turn[:, 2] += EYE_SCALE / 2 - centre

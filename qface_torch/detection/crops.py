@@ -100,7 +100,7 @@ def kind_for(detect: Detect) -> Kind | None:
     return kinds[detect]
 
 
-def guess_kind(samples: Sequence[Sample], detector: Detector) -> Kind:
+def guess_kind(samples: Sequence[Sample], detector: Detector, tie: Kind = "photos") -> Kind:
     """Whether most ``samples`` are ready-made crops: small, and filled by a face if any is found.
 
     Finding nothing does not settle it, since a tight or dark crop often defeats a detector.
@@ -109,6 +109,8 @@ def guess_kind(samples: Sequence[Sample], detector: Detector) -> Kind:
     for sample in samples[:: math.ceil(len(samples) / KIND_SAMPLE)]:
         with suppress(QFaceError):  # enrolling it will say what is wrong
             votes.append(_is_crop(sample.read(), detector))
+    if 2 * sum(votes) == len(votes):
+        return tie
     return "crops" if 2 * sum(votes) > len(votes) else "photos"
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..errors import require, warn
-from ..models import Recogniser
+from ..models.base import Prior, Recogniser
 
 SAMPLE = 200  # enrolled photos that play the stranger
 FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it
@@ -56,7 +56,7 @@ def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
                 f"this model names nobody until {FEWEST_PEOPLE} people are enrolled to calibrate on"
             )
         return Calibration(*prior) if prior else Calibration(evidence=False), rows, strangers
-    location, scale = fit_tail(_best_of_true_strangers(strangers, model.labels[rows]))
+    location, scale = fit_tail(_best_of_true_strangers(strangers, model.labels[rows], prior))
     if prior:
         trust = people**2 / (people**2 + 25)
         location += (1 - trust) * (prior.location - location)
@@ -66,7 +66,7 @@ def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
     return Calibration(location, scale), rows, strangers
 
 
-def _best_of_true_strangers(scores: Tensor, labels: Tensor) -> Tensor:
+def _best_of_true_strangers(scores: Tensor, labels: Tensor, prior: Prior | None) -> Tensor:
     """Each row's best score, leaving out any two people whom a misfiled photo seems to join.
 
     Such a photo makes a few "strangers" score like their true selves: itself, and every photo
@@ -75,11 +75,14 @@ def _best_of_true_strangers(scores: Tensor, labels: Tensor) -> Tensor:
     scores, labels = scores.double().cpu(), labels.cpu()
     best, other = scores.max(1)
     low, middle, high = best.quantile(best.new_tensor([0.25, 0.5, 0.75]))
-    outliers = (best > middle + 3.5 * (high - low)) & (len(best) >= 20)
+    if len(best) >= 20:
+        outliers = best > middle + 3.5 * (high - low)
+    else:  # too few for quartiles to outvote a misfiled photo
+        outliers = Calibration(*prior)(best) > SUSPICIOUS if prior else best.isnan()
     for first, second in zip(labels[outliers], other[outliers], strict=True):
         scores[labels == first, second] = scores[labels == second, first] = -math.inf
-    best = scores.amax(1)
-    return best[best.isfinite()]
+    left = scores.amax(1)
+    return left[left.isfinite()] if left.isfinite().sum() >= FEWEST_PEOPLE else best
 
 
 def fit_tail(scores: Tensor) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -86,14 +87,14 @@ def require_one_owner(photo: Photo, copies: Iterable[Photo]) -> None:
 
 def same_photo(photos: list[Photo], photo: Source) -> list[Photo]:
     """The one of ``photos`` that has the pixels of ``photo``, or else has it as its name or id."""
-    name = source_name(photo)
-    if not isinstance(photo, str | os.PathLike) or Path(photo).is_file():
-        digest = Sample(photo, "", name).read().digest()
-        if same := [p for p in photos if p.digest == digest]:
-            return same
-    same = [
-        p for p in photos if name != "<image>" and name in (p.name, Path(p.name).name, p.digest)
-    ]
+    name, is_path = source_name(photo), isinstance(photo, str | os.PathLike)
+    if is_path and not Path(name).exists():
+        same = [p for p in photos if name in (p.name, Path(p.name).name, p.digest)]
+    else:  # a file that is there speaks for itself, whatever other photo shares its base name
+        same = [p for p in photos if is_path and p.name == name]
+        with suppress(QFaceError):
+            digest = Sample(photo, "", name).read().digest()
+            same = [p for p in photos if p.digest == digest] or same
     require(same, f"{name} is not one of {photos[0].person}'s photos")
     require(
         len(same) == 1,

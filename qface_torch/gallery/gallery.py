@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from itertools import islice
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,11 +16,12 @@ from torch import Tensor
 
 from ..data.images import Picture, Source, source_name
 from ..data.samples import Sample
-from ..data.sources import samples_in, samples_of
+from ..data.sources import each_image, samples_in, samples_of
 from ..detection import (
     Detect,
     Detector,
     Face,
+    Kind,
     cascade_detector,
     each_photo,
     face_crops,
@@ -64,6 +66,7 @@ class Gallery:
         self.model = (QFace() if model is None else model.spare()).eval()
         self.kind = kind_for(detect)
         self.detector = detector
+        self._guessed = self.kind is None
         self.threshold = threshold_for(fpir)
         self.photos: list[Photo] = []
         self.origin: dict[str, Any] = {}  # the data set, protocol and seed of a training run
@@ -98,7 +101,7 @@ class Gallery:
     ) -> Enrolment:
         """Add ``samples``. With ``partly``, the usable ones are kept even if others are refused."""
         self._require_room(samples)
-        kind = self.kind or guess_kind(samples, self.detector)
+        kind = self._kind_for(samples)
         crop = partial(
             enrolment_crop, kind=kind, detector=self.detector, size=self.model.size, largest=largest
         )
@@ -172,10 +175,15 @@ class Gallery:
         claim: str | None = None,
     ) -> Iterator[list[Match] | QFaceError]:
         """For each image in turn, its matches or why it could not be read. It works in batches."""
-        require(isinstance(top, int) and top > 0, f"top must be 1 or more, not {top!r}")
+        require(
+            isinstance(top, Integral) and top > 0,
+            f"top must be a whole number above 0, not {top!r}",
+        )
         limit, people = self.choose_threshold(fpir, threshold), self.fit()
         claim = None if claim is None else self.known(claim)
-        for some in batches((Sample(i, "", source_name(i)) for i in images), self.model.batch_size):
+        for some in batches(
+            (Sample(i, "", source_name(i)) for i in each_image(images)), self.model.batch_size
+        ):
             batch = each_photo(lambda s: self.faces(s, s.read()), some, self.kind, self.detector)
             rows = iter(
                 self.scores([c for faces in batch if isinstance(faces, list) for _, c in faces])
@@ -195,7 +203,10 @@ class Gallery:
     def choose_threshold(self, fpir: float | None = None, threshold: float | None = None) -> float:
         """The threshold that either argument asks for, or else the gallery's own."""
         require(fpir is None or threshold is None, "give fpir or threshold, not both")
-        require(threshold is None or math.isfinite(threshold), "the threshold must be a number")
+        require(
+            threshold is None or (isinstance(threshold, Real) and math.isfinite(threshold)),
+            "the threshold must be a number",
+        )
         if fpir is not None:
             require(self._calibrate, "fpir needs a calibrated gallery; give a threshold instead")
             return threshold_for(fpir)
@@ -243,6 +254,7 @@ class Gallery:
         metadata = {
             "model": specs.describe(self.model),
             "kind": self.kind,
+            "kind_was_guessed": self._guessed,
             "threshold": self.threshold,
             "calibration": asdict(self._calibration if self.photos else Calibration())
             if self._calibrate
@@ -274,6 +286,7 @@ class Gallery:
                 metadata[k] for k in ("kind", "threshold", "origin")
             )
             self._calibration = Calibration(**metadata["calibration"] or {})
+            self._guessed = metadata["kind_was_guessed"]
             self.photos = [Photo(*photo) for photo in metadata["photos"]]
         except QFaceError as error:
             raise QFaceError(f"{path}: {error}") from error
@@ -305,6 +318,18 @@ class Gallery:
         images = torch.stack(list(crops)).to(self.model.templates.device)
         with torch.no_grad():
             return self.model.encode(images.contiguous().div(255))
+
+    def _kind_for(self, samples: Sequence[Sample]) -> Kind:
+        if self.kind and not (self._guessed and self.kind == "crops"):
+            return self.kind
+        # A whole scene enrolled as a crop would match anyone in front of the same wall.
+        kind = guess_kind(samples, self.detector, self.kind or "photos")
+        require(
+            self.kind in (None, kind),
+            f"{samples[0].name}: looks like a photo, but this gallery holds ready-made crops; "
+            "start a new one with --detect always, or never to take pictures as given",
+        )
+        return kind
 
     def _require_room(self, samples: Sequence[Sample]) -> None:
         require(len(samples), "no photos were given to enrol")

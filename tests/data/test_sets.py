@@ -43,7 +43,7 @@ def test_a_folder_as_people_keep_it(folder_of):
         "loose.jpg",
     ):
         (root / clutter).parent.mkdir(exist_ok=True, parents=True)
-        (root / clutter).write_text("x")
+        (root / clutter).write_text("P1 meeting")
     (root / "empty").mkdir()
     (root / "bob/old").mkdir()
     (root / "bob/1.png").rename(root / "bob/old/subject.happy")
@@ -89,6 +89,8 @@ def test_a_manifest_as_people_save_it(text, folder_of):
         (CLEAN.replace(",30", "").encode(), "line 2: has 3 cells"),
         (CLEAN.replace('"', "").encode(), "line 3: has 5 cells"),
         (CLEAN.replace("test", "val").encode(), "line 3: the split must be"),
+        (CLEAN.replace("007", '"007').encode(), "line 2: a quotation mark"),
+        (b'path,person,note\na/0.png,a,"x\nb/0.png,b,y\n', "line 2: a quotation mark"),
         (CLEAN.encode("cp1252"), "line 3: is not UTF-8"),
     ],
 )

@@ -1,3 +1,4 @@
+import contextlib
 import warnings
 
 import numpy as np
@@ -128,3 +129,32 @@ def test_a_model_that_must_be_retrained_says_so(orl):
 def test_limits_are_refused_before_any_photo_is_read():
     with pytest.raises(QFaceError, match="at most 5,000 photos"):
         Gallery(FldaFfnn(network=None)).enroll("a", ["missing.png"] * 5001)
+
+
+def test_a_misfiled_photo_is_named_in_a_tiny_gallery(orl, gallery_of):
+    gallery = gallery_of(range(1, 6), photos=2)
+    gallery.enroll("p02", orl[1, 2])
+    with pytest.warns(QFaceWarning, match="filed under p02, but looks more like p01"):
+        gallery.fit()
+
+
+def test_removing_a_photo_never_takes_its_namesake(folder_of):
+    root, gallery = folder_of(["a", "b"]), Gallery()
+    gallery.enroll_all(root)
+    (root / "a/1.png").write_text("damaged since")
+    assert gallery.remove("a", root / "a/1.png") == 1
+    with contextlib.chdir(root / "b"), pytest.raises(QFaceError, match="not one of a's photos"):
+        gallery.remove("a", "0.png")
+
+
+def test_a_gallery_of_crops_refuses_a_scene(orl, gallery_of, scene):
+    with pytest.raises(QFaceError, match="holds ready-made crops"):
+        gallery_of([0]).enroll("b", scene((orl[1, 0], 200, 100, 2)))
+
+
+def test_a_manifest_may_not_enrol_its_own_probe(folder_of):
+    (file := folder_of(["a"]) / "m.csv").write_text(
+        "path,person,split\na/0.png,a,train\na/0.png,a,test"
+    )
+    with pytest.raises(QFaceError, match="same file"):
+        Gallery().enroll_all(file)
