@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from qface_torch.evaluation import metrics
-
-from .common import cell, markdown, parser, run, trials
+from .common import cell, markdown, merit, parser, run, trials
 from .peers import PEERS, PeerResult, run_peer
 
 MODELS = ["qface", "quaternion_fuzzy", "flda_ffnn"]
@@ -32,9 +30,7 @@ def main() -> None:
                 )
             for name in arguments.peers:
                 tried = [run_peer(make, trial) for make in PEERS[name]]
-                results.append(
-                    max(tried, key=lambda r: metrics.mean_rate(r.outcomes, "rank1") or 0)
-                )
+                results.append(max(tried, key=lambda r: merit(r.outcomes)))
             times.append([row, *(f"{r.enroll_seconds:.2f} / {r.probe_ms:.2f}" for r in results)])
             yield [row, *(cell(result.outcomes) for result in results)]
 

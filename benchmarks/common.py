@@ -95,6 +95,11 @@ def cell(outcomes: Sequence[Outcome]) -> str:
     return percent(rank1, 1) + ("" if strict is None else f" ({percent(strict, 1)})")
 
 
+def merit(outcomes: Sequence[Outcome]) -> float:
+    """What picks a peer's best setting: the sum of the rates in its cell."""
+    return sum(metrics.mean_rate(outcomes, rate) or 0 for rate in ("rank1", "dir_at_1pct_fpir"))
+
+
 def markdown(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print a table, each row as soon as it is ready."""
     print("\n| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))

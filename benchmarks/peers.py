@@ -125,7 +125,7 @@ def tuned_lbph(equalize: bool = False) -> OpenCv:
     return OpenCv("LBPH", 2, 8, 4, 4, equalize=equalize)
 
 
-# Each row reports a peer's best setting for that row, which can only flatter the peer.
+# Each row reports a peer's best setting for that row, chosen on the probes themselves.
 PEERS: dict[str, list[Callable[[], Peer]]] = {
     "Eigenfaces": [lambda: OpenCv("Eigen", 80), lambda: OpenCv("Eigen", 80, equalize=True)],
     "Fisherfaces": [lambda: OpenCv("Fisher"), lambda: OpenCv("Fisher", equalize=True)],

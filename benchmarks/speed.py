@@ -15,7 +15,7 @@ from qface_torch.data.orl import orl_faces
 from qface_torch.evaluation import metrics, plots
 
 from .accuracy import MODELS
-from .common import markdown, parser, race, run, trials
+from .common import markdown, merit, parser, race, run, trials
 from .peers import HAVE_DLIB, PEERS, Dlib, OpenCv, dlib_models, run_peer, tuned_lbph
 
 Row = list[str]
@@ -65,7 +65,7 @@ def on_orl() -> Iterator[Row]:
 def on_photos(faces: Path | None, folder: Path) -> Iterator[Row]:
     """Pointing'04 at 640×480 or, without it, ORL faces on a plain ground."""
     if faces:
-        samples = trials(faces)["Pointing'04, detected"].samples[::7]
+        samples = trials(faces)["Pointing'04, detected"].samples[::5]
         photos = [(s.person, Image.fromarray(s.read().pixels).resize((640, 480))) for s in samples]
     else:
         crops = [
@@ -77,8 +77,9 @@ def on_photos(faces: Path | None, folder: Path) -> Iterator[Row]:
     gallery, paths = Gallery(), [folder / f"{number}.jpg" for number in range(len(photos))]
     for path, (person, photo) in zip(paths, photos, strict=True):
         photo.save(path, quality=90)
-        if gallery.detector(np.array(photo)):
+        if int(path.stem) % 2 == 0 and gallery.detector(np.array(photo)):
             gallery.enroll(person, path, largest=True)
+    paths = paths[1::2]  # those that were not enrolled
     gallery.save(file := folder / "gallery.qface")
     if HAVE_DLIB:
         ours, theirs = race(
@@ -91,7 +92,7 @@ def on_photos(faces: Path | None, folder: Path) -> Iterator[Row]:
             1000 * ours / len(paths),
             1000 * theirs / len(paths),
         )
-    photos[1][1].resize((4000, 3000)).save(large := folder / "large.jpg", quality=90)
+    Image.open(paths[1]).resize((4000, 3000)).save(large := folder / "large.jpg", quality=90)
     small, big = race(
         lambda: gallery.identify(paths[1]), lambda: gallery.identify(large), rounds=21
     )
@@ -159,7 +160,7 @@ def draw(file: Path) -> None:
     points |= {
         name: (r.outcomes, r.probe_ms)
         for name, makers in PEERS.items()
-        for r in [run_peer(makers[0], trial)]
+        for r in [max((run_peer(make, trial) for make in makers), key=lambda r: merit(r.outcomes))]
     }
     figure, (axes,) = plots.panels(1, 1, (6.4, 3.8))
     for name, (outcomes, milliseconds) in points.items():

@@ -89,6 +89,7 @@ def make_dataset(values: Mapping[str, Any]) -> Dataset:
 
 def make_model(values: Mapping[str, Any], preprocess: Mapping[str, Any]) -> Recogniser:
     spec = {name: value for name, value in values.items() if name != "name"}
+    require("_target_" in spec, "the model needs a _target_")
     if ours := specs.BUILT_IN.get(spec["_target_"]):
         spec = _without_leftovers(spec, specs.describe(ours()))
     model = specs.build(spec | {"preprocess": preprocess}, specs.imported)
@@ -109,7 +110,7 @@ def _without_leftovers(spec: Mapping[str, Any], default: Mapping[str, Any]) -> d
         if (
             isinstance(stage, dict)
             and isinstance(old, dict)
-            and stage["_target_"] != old["_target_"]
+            and stage.get("_target_") != old["_target_"]
         ):
             cleaned[name] = {k: v for k, v in stage.items() if k not in old or old[k] != v}
     return cleaned

@@ -15,13 +15,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from . import config
+from .checkpoints import Given, anchored, as_trained, model_of, supplied
 from .config import Job, make_dataset, make_model, section
 from .console import one_line_errors, print_table, say
 from .data.protocols import Protocol
 from .errors import QFaceError, require
 from .evaluation.runs import Result, Trial
 from .evaluation.summary import STANDIN, headline, title
-from .gallery import Gallery, specs, storage
+from .gallery import Gallery, storage
 from .training.hardware import Hardware
 from .training.settings import Episodes
 
@@ -42,8 +43,12 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
             "a sweep (-m) cannot use several processes; run each setting on its own",
         )
         cfg.output_dir = runtime.runtime.output_dir
+        require(
+            runtime.mode != RunMode.MULTIRUN or not Path(cfg.output_dir, "metrics.json").exists(),
+            f"{cfg.output_dir}: holds a run of an earlier sweep; choose another output_dir",
+        )
         given = {override.lstrip("+~").split("=")[0] for override in runtime.overrides.task}
-        train(cfg) if name == "train" else evaluate(cfg, given)
+        train(cfg, given) if name == "train" else evaluate(cfg, given)
 
     config.register()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
@@ -57,7 +62,7 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
             sys.argv = command
 
 
-def train(cfg: DictConfig) -> Result:
+def train(cfg: DictConfig, given: Given = frozenset()) -> Result:
     """Fit the model, test it, and save the first repeat's as ``model.qface``."""
     values = config.plain(cfg)
     job = _job(values)
@@ -70,9 +75,9 @@ def train(cfg: DictConfig) -> Result:
             f"{file}: holds enrolments made since it was trained; choose another output_dir",
         )
     trial = _trial(job, values)
-    result = _fit_and_test(job, trial, values)
+    result = _fit_and_test(job, trial, values, given)
     if not trial.hardware.rank:
-        result.gallery.origin["dataset"] = values["dataset"]
+        result.gallery.origin["dataset"] = anchored(values["dataset"])
         file.parent.mkdir(parents=True, exist_ok=True)
         result.gallery.save(file)
         _publish(result, job, values)
@@ -80,7 +85,7 @@ def train(cfg: DictConfig) -> Result:
     return result
 
 
-def evaluate(cfg: DictConfig, given: set[str] | frozenset[str] = frozenset()) -> Result:
+def evaluate(cfg: DictConfig, given: Given = frozenset()) -> Result:
     """Test a model, fitting it first unless it is a checkpoint; or run an experiment.
 
     ``given`` names the settings that the user chose, which win over a checkpoint's own.
@@ -89,11 +94,9 @@ def evaluate(cfg: DictConfig, given: set[str] | frozenset[str] = frozenset()) ->
     job = _job(values)
     if job.checkpoint:
         require(not job.experiment, "an experiment fits its own models, so it takes no checkpoint=")
-        gallery = Gallery.load(job.checkpoint, stages=_supplied(job, values))
+        gallery = Gallery.load(job.checkpoint, stages=supplied(job, values))
         name = gallery.origin.get("model", Path(job.checkpoint).stem)
-        values |= _as_trained(values, gallery.origin, given) | {
-            "model": specs.describe(gallery.model)
-        }
+        values |= model_of(gallery, values, given) | as_trained(gallery, values, given)
         gallery.threshold = gallery.choose_threshold(
             job.fpir if "fpir" in given else None, job.threshold
         )
@@ -105,7 +108,7 @@ def evaluate(cfg: DictConfig, given: set[str] | frozenset[str] = frozenset()) ->
         trial = _trial(job, values)
         result = run_experiment(job.experiment, trial, values, Path(job.output_dir))
     else:
-        result = _fit_and_test(job, trial := _trial(job, values), values)
+        result = _fit_and_test(job, trial := _trial(job, values), values, given)
     if not trial.hardware.rank:
         _publish(result, job, values)
     return result
@@ -116,7 +119,10 @@ def _job(values: dict[str, Any]) -> Job:
 
 
 def _trial(job: Job, values: dict[str, Any]) -> Trial:
-    dataset, protocol = make_dataset(values["dataset"]), section(Protocol, values["protocol"])
+    dataset, protocol = (
+        make_dataset(anchored(values["dataset"])),
+        section(Protocol, values["protocol"]),
+    )
     hardware, episodes = section(Hardware, values["trainer"]), section(Episodes, values["episodes"])
     if not (job.checkpoint or job.weights):
         make_model(values["model"], values["preprocess"])  # refuse a bad setting before any work
@@ -130,45 +136,23 @@ def _trial(job: Job, values: dict[str, Any]) -> Trial:
     return Trial(dataset.label, samples, protocol, detect, *options, Path(job.output_dir, "logs"))
 
 
-def _fit_and_test(job: Job, trial: Trial, values: dict[str, Any]) -> Result:
+def _fit_and_test(job: Job, trial: Trial, values: dict[str, Any], given: Given) -> Result:
     if not job.weights:
         return trial.run(
             values["model"]["name"], lambda: make_model(values["model"], values["preprocess"])
         )
-    source = Gallery.load(job.weights, stages=_supplied(job, values))
-    values["model"] = specs.describe(source.model)
-    trial = replace(trial, episodes=replace(trial.episodes, steps=trial.episodes.steps or 0))
+    source = Gallery.load(job.weights, stages=supplied(job, values))
+    values |= model_of(source, values, given)
+    if trial.episodes.steps is None and not (trial.episodes.data or trial.episodes.resume):
+        trial = replace(trial, episodes=replace(trial.episodes, steps=0))
     return trial.run(source.origin.get("model", Path(job.weights).stem), source.model.spare)
-
-
-def _as_trained(
-    values: dict[str, Any], origin: dict[str, Any], given: set[str] | frozenset[str]
-) -> dict[str, Any]:
-    """The data set, protocol and seed of a checkpoint, less whatever the user chose instead."""
-    restored = {
-        "repeats": 1,
-        "seed": values["seed"] if "seed" in given else origin.get("seed", values["seed"]),
-    }
-    for group in ("dataset", "protocol"):
-        trained = origin.get(group)
-        if trained and (group not in given or trained["name"] == values[group]["name"]):
-            chosen = {k: v for k, v in values[group].items() if f"{group}.{k}" in given}
-            restored[group] = trained | chosen
-    return restored
-
-
-def _supplied(job: Job, values: dict[str, Any]) -> list[str]:
-    """The user's classes: those in ``stages``, and any that the command names as a stage."""
-    stages = [values["preprocess"], values["model"], *values["model"].values()]
-    named = [
-        stage["_target_"] for stage in stages if isinstance(stage, dict) and "_target_" in stage
-    ]
-    return [target for target in (*map(str, job.stages), *named) if target not in specs.BUILT_IN]
 
 
 def _publish(result: Result, job: Job, values: dict[str, Any]) -> None:
     from .evaluation.report import write_report
 
+    chosen = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
+    result.labels["overrides"] = [o for o in chosen if not o.startswith("output_dir=")]
     folder, figures = Path(job.output_dir), result.metrics()
     result.write(folder)
     shown = values | {"dataset": values["dataset"] | {"name": figures["dataset"]}}

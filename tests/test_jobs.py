@@ -33,6 +33,9 @@ def test_a_checkpoint_gives_exactly_what_training_printed(qface):
     assert all(metrics.mean_rate(outcomes, rate) == figures("a")[rate] for rate in metrics.RATES)
     assert "loss" in Path("a/logs/network/metrics.csv").read_text()
     assert "which holdout forbids" in qface("evaluate", "checkpoint=a/model.qface", "seed=4").err
+    for change in ("preprocess=equalize", "model=gabor", "model.mirror=false"):
+        assert "cannot be changed" in qface("evaluate", "checkpoint=a/model.qface", change).err
+    assert qface("evaluate", "dataset=orl", "checkpoint=a/model.qface", *options).code == 0
     assert len(qface("list", "a/model.qface", "--format=json").json()) == 15
     assert "must be retrained" in qface("remove", "a/model.qface", outcomes[0].best_match).err
 
@@ -115,6 +118,9 @@ def test_a_manifests_split_columns_and_names_reach_the_report_as_text(qface, fol
         ("model=qface model.features._target_=no.Such", "cannot import no.Such"),
         ("protocol.strangers=40", "leaves nobody"),
         ("protocol.train_per_person=10", "no probes are left"),
+        ("episodes.steps=2", "nothing to learn"),
+        ("preprocess._target_=torch.nn.Flatten", "must keep the images' size"),
+        ("model=qface ~model.features._target_", "features must be"),
         ("repeats=many", "repeats must be"),
         ("checkpoint=missing.qface", "missing.qface: no such file"),
         ("dataset.root=a,b", "Ambiguous value"),
@@ -195,3 +201,10 @@ def test_the_bozorgtabar_experiment_makes_every_table_and_figure(qface, folder_o
     assert (done.code, figures("b")["model"]) == (0, "flda_ffnn_paper")
     assert Path("b/images-per-person.csv").read_text().startswith("variant,1,2\n")
     assert len(list(Path("b").glob("*.pdf"))) == 2
+
+
+def test_a_sweep_names_its_runs_by_what_varies_and_never_replaces_another(qface):
+    sweep = ["evaluate", "-m", "model=eigenfaces", "preprocess=none,equalize", "output_dir=s"]
+    assert qface(*sweep).code == 0
+    assert "eigenfaces (preprocess=equalize)" in qface("compare", "s").out
+    assert "earlier sweep" in qface(*sweep).err

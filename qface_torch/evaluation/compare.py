@@ -33,6 +33,7 @@ class Run(NamedTuple):
     folder: Path
     figures: dict[str, Any]
     outcomes: list[Outcome]
+    overrides: list[str]
 
 
 def compare_runs(folders: Sequence[Path], style: str, output: Path) -> None:
@@ -74,7 +75,10 @@ def _read(folder: Path) -> Run:
         figures = json.loads((folder / "metrics.json").read_text())
         wanted = ("dataset", "model", "protocol", *metrics.RATES, *TIMES)
         return Run(
-            folder, {key: figures[key] for key in wanted}, read_scores(folder / "scores.csv")
+            folder,
+            {key: figures[key] for key in wanted},
+            read_scores(folder / "scores.csv"),
+            figures.get("overrides", []),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise QFaceError(
@@ -83,15 +87,18 @@ def _read(folder: Path) -> Run:
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
-    """The model's name, with the data set or the folder where that alone is not enough."""
-    mixed = (
-        len({run.figures["dataset"] for run in runs}) > 1
-        or runs[0].figures["dataset"] == "mpik-standin"
-    )
+    """The model's name and, where that is not enough, the data set and what was varied."""
+    datasets = {run.figures["dataset"] for run in runs}
+    mixed = len(datasets) > 1 or "mpik-standin" in datasets
     names = [run.figures["model"] + f" on {run.figures['dataset']}" * mixed for run in runs]
+    varied = []
+    for name, run in zip(names, runs, strict=True):
+        alike = [set(other.overrides) for n, other in zip(names, runs, strict=True) if n == name]
+        own = [o for o in run.overrides if not all(o in overrides for overrides in alike)]
+        varied.append(f"{name} ({', '.join(own)})" if own else name)
     return [
-        n if names.count(n) == 1 else f"{n} ({run.folder.name})"
-        for n, run in zip(names, runs, strict=True)
+        n if varied.count(n) == 1 else f"{n} ({run.folder.name})"
+        for n, run in zip(varied, runs, strict=True)
     ]
 
 

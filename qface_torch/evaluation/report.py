@@ -31,7 +31,7 @@ def write_report(result: Result, folder: Path) -> None:
     for column in dict.fromkeys(name for o in result.outcomes for name in o.extras):
         _breakdown(page, result, column, lambda o, column=column: o.extras.get(column, ""))  # type: ignore[misc]
     _mistakes(page, result)
-    for file in sorted(folder.glob("logs/*/metrics.csv")):
+    for file in result.curves:
         _training_curve(page, file)
     page.write(folder / "report.html")
 

@@ -19,7 +19,7 @@ from ..errors import QFaceWarning, require, warn
 from ..gallery.enrolment import NoSingleFace
 from ..gallery.gallery import Gallery, batches
 from ..models import Recogniser
-from ..training.fitting import prepare
+from ..training.fitting import prepare, require_untaught
 from ..training.hardware import Hardware
 from ..training.settings import Episodes
 from . import metrics
@@ -33,6 +33,7 @@ class Result:
 
     labels: dict[str, Any]
     gallery: Gallery
+    curves: list[Path] = field(default_factory=list)  # the logs that its training wrote
     outcomes: list[Outcome] = field(default_factory=list)
     probes: list[Sample] = field(default_factory=list)
     enrolled: list[list[Sample]] = field(default_factory=list)
@@ -78,7 +79,7 @@ class Trial:
 
     def run(self, name: str, make_model: Callable[[], Recogniser]) -> Result:
         """Fit a fresh model for each repeat, and test it."""
-        result = None
+        result, started = None, time.time()
         for repeat in range(self.repeats):
             enrolled, probes = self.protocol.split(self.samples, self.seed + repeat)
             torch.manual_seed(self.seed + repeat)
@@ -89,6 +90,8 @@ class Trial:
             result = result or Result(self._labels(name), gallery)
             self._test(result, gallery, enrolled, probes, seconds)
         assert result
+        logs = self.logs.glob("*/metrics.csv") if self.logs else ()
+        result.curves = sorted(log for log in logs if log.stat().st_mtime >= started)
         result.gallery.origin = {
             "model": name,
             "protocol": asdict(self.protocol),
@@ -100,8 +103,22 @@ class Trial:
         """Test a gallery that is already fitted, on the first repeat's probes."""
         result = Result(self._labels(name) | {"repeats": 1}, gallery.to(self.hardware.device))
         enrolled, probes = self.protocol.split(self.samples, self.seed)
+        require_untaught(gallery.model, self._held_out(enrolled, probes))
+        if self.protocol.name == "degraded" and gallery.kind == "crops":
+            digests = {photo.digest for photo in gallery.photos}
+            require(
+                all(sample.read().digest() in digests for sample in enrolled),
+                "protocol=degraded probes with enrolled photos, but the checkpoint holds others",
+            )
         self._test(result, gallery, enrolled, probes, None)
         return result
+
+    def _held_out(self, enrolled: list[Sample], probes: list[Sample]) -> list[Sample]:
+        """The photos that nothing may be trained on."""
+        if self.protocol.name == "holdout":
+            return probes
+        known = {sample.person for sample in enrolled}
+        return [sample for sample in self.samples if sample.person not in known]
 
     def _labels(self, name: str) -> dict[str, Any]:
         labels = {"dataset": self.dataset, "model": name, "protocol": self.protocol.name}
@@ -114,7 +131,7 @@ class Trial:
         detect = (
             "never" if self.detect == "auto" and self.protocol.name == "degraded" else self.detect
         )
-        held_out = probes if self.protocol.name == "holdout" else []
+        held_out = self._held_out(enrolled, probes)
         logs = None if repeat else self.logs
         start = time.perf_counter()
         prepare(

@@ -72,7 +72,7 @@ class Gallery:
         self.origin: dict[str, Any] = {}  # the data set, protocol and seed of a training run
         self.progress: Callable[[Any, str, int], Iterable[Any]] = lambda items, *_: items
         self._calibration = Calibration()
-        self._calibrate = calibrate
+        self.calibrated = calibrate
         self._templates = Rows()
         self._people: list[str] | None = None  # None until the model has learned the photos
         self._checked = 0  # photos already checked for a wrong name
@@ -208,7 +208,7 @@ class Gallery:
             "the threshold must be a number",
         )
         if fpir is not None:
-            require(self._calibrate, "fpir needs a calibrated gallery; give a threshold instead")
+            require(self.calibrated, "fpir needs a calibrated gallery; give a threshold instead")
             return threshold_for(fpir)
         return self.threshold if threshold is None else threshold
 
@@ -233,7 +233,7 @@ class Gallery:
                 self.model.fit(
                     self._templates.all(), labels, numbered([p.view for p in self.photos])
                 )
-                sampled = calibration.calibrate(self.model) if self._calibrate else None
+                sampled = calibration.calibrate(self.model) if self.calibrated else None
                 self._people = people
                 if sampled:
                     self._calibration = sampled[0]
@@ -257,7 +257,7 @@ class Gallery:
             "kind_was_guessed": self._guessed,
             "threshold": self.threshold,
             "calibration": asdict(self._calibration if self.photos else Calibration())
-            if self._calibrate
+            if self.calibrated
             else None,
             "names": self.people,
             "photos": self.photos,

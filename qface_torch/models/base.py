@@ -44,6 +44,10 @@ class Recogniser(Stage):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        # Keys of the photos that trained its weights end to end, which must never be probes.
+        self.taught: Tensor
+        self.register_buffer("taught", torch.empty(0, dtype=torch.int64))
+        self.in_episode = False
         require(
             16 <= min(self.size) <= max(self.size) <= 512,
             f"the model's height and width must be from 16 to 512, not {self.size}",
@@ -65,7 +69,12 @@ class Recogniser(Stage):
 
     def encode(self, images: Tensor) -> Tensor:
         """Templates ``(N, ...)`` of ``(N, 3, height, width)`` images in [0, 1]."""
-        return self.describe(self.preprocess(images))
+        cleaned = self.preprocess(images)
+        require(
+            cleaned.ndim == 4 and cleaned.shape[2:] == images.shape[2:],
+            f"preprocess must keep the images' size, but gave the shape {tuple(cleaned.shape)}",
+        )
+        return self.describe(cleaned)
 
     def fit(self, templates: Tensor, labels: Tensor, views: Tensor | None = None) -> Self:
         """Learn the people numbered 0, 1, … in ``labels``. ``views`` may be any whole numbers."""

@@ -62,7 +62,7 @@ class FldaFfnn(Recogniser):
         self.pca.fit(x, labels)
         self.lda.fit(self.pca(x), labels)
         self.references = self._project(x)
-        if self.network is not None and not self.references.requires_grad:
+        if self.network is not None and not self.in_episode:
             if self.trainer is None:
                 raise QFaceError("flda_ffnn needs a trainer: set model.trainer, or use train.py")
             self.network.reset(self.references.shape[1], self.people)
@@ -71,7 +71,7 @@ class FldaFfnn(Recogniser):
     def score(self, templates: Tensor) -> Tensor:
         x, (examples, labels) = self._project(templates), self._examples()
         cosines = nearest_neighbour(x, self.references, labels)
-        if self.references.requires_grad:  # episodes train the features alone
+        if self.in_episode:  # episodes train the features alone
             return cosines
         outputs = cosines if self.network is None else self.network(x)
         if not self.check:

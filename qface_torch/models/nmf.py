@@ -1,5 +1,7 @@
 """``model=nmf`` and ``model=bdnmf``: our readings of two rivals in Wong et al. (2013)."""
 
+from typing import Annotated
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,6 +10,8 @@ from ..nn.fuzzy import max_by_person
 from ..nn.nmf import code, factorise
 from ..nn.stage import Count, fitted
 from .base import Recogniser
+
+Rank = Annotated[int, "a whole number from 1 to 500", lambda x: 0 < x <= 500]
 
 
 class Nmf(Recogniser):
@@ -19,7 +23,7 @@ class Nmf(Recogniser):
 
     height: Count = 42
     width: Count = 36
-    rank: Count = 40
+    rank: Rank = 40
     iterations: Count = 150
 
     bases: Tensor = fitted()  # (groups, channels, rank, pixels)
@@ -69,7 +73,7 @@ class BlockDiagonalNmf(Nmf):
     With block-diagonal factors the updates never mix blocks, so the blocks run as a batch.
     """
 
-    rank: Count = 60
+    rank: Rank = 60
 
     def _groups(self) -> Tensor:
         return torch.zeros_like(self.views)

@@ -16,7 +16,9 @@ from ..models import Recogniser
 from .hardware import Hardware
 from .settings import Episodes
 
+DIVERGED = "training diverged; lower episodes.learning_rate"
 EPOCH = 25  # steps between checkpoints
+FASTER = 5  # the rate of widths and gains, against that of weights
 
 
 class EpisodeTraining(LightningModule):
@@ -51,6 +53,13 @@ class EpisodeTraining(LightningModule):
         # not change who it is.
         self.new_person = v2.ColorJitter(0.15, 0.15, 0.2, 0.02)
         self.new_photo = v2.RandomHorizontalFlip()
+        self.taught = model.taught.cpu()  # before a checkpoint replaces it
+
+    def on_train_start(self) -> None:
+        """A checkpoint has been restored by now; this run's photos and rate must still count."""
+        self.model.taught = torch.cat([self.model.taught, self.taught.to(self.device)]).unique()
+        for group, factor in zip(self.trainer.optimizers[0].param_groups, (1, FASTER), strict=True):
+            group["lr"] = factor * self.settings.learning_rate
 
     def training_step(self, batch: int, index: int) -> Tensor:
         with torch.random.fork_rng(devices=[]):
@@ -61,6 +70,7 @@ class EpisodeTraining(LightningModule):
         self.model.fit(templates[enrolled], labels[enrolled], views[enrolled])
         scores = self.model.score(templates[~enrolled])
         loss = F.cross_entropy(scores * self.log_sharpness.exp(), labels[~enrolled])
+        require(loss.isfinite(), DIVERGED)
         right = (scores.argmax(1) == labels[~enrolled]).float().mean()
         if self.logger:
             self.log_dict({"loss": loss, "rank1": right}, prog_bar=True, sync_dist=True)
@@ -74,7 +84,7 @@ class EpisodeTraining(LightningModule):
         # A handful of widths and gains must move further than a network's many weights.
         groups: list[dict[str, Any]] = [
             {"params": [p for p in learned if p.numel() > 3]},
-            {"params": [p for p in learned if p.numel() <= 3], "lr": 5 * rate},
+            {"params": [p for p in learned if p.numel() <= 3], "lr": FASTER * rate},
         ]
         return torch.optim.Adam(groups, rate)
 
@@ -117,9 +127,20 @@ def train_episodes(
     views = torch.zeros_like(labels) if views is None else views
     resume = settings.resume
     require(resume is None or Path(resume).is_file(), f"{resume}: no such checkpoint")
+    learnable = (
+        p.requires_grad and not n.startswith("network.") for n, p in model.named_parameters()
+    )
+    require(
+        any(learnable), f"{type(model).__name__} has nothing to learn from episodes as it is set up"
+    )
+    model.in_episode = True
     module = EpisodeTraining(model.train(), images, labels, views, settings, seed)
     steps = settings.steps_for(model) or settings.DEFAULT_STEPS
-    options: dict[str, Any] = {"max_steps": steps, "max_epochs": -1, "gradient_clip_val": 1.0}
+    options: dict[str, Any] = {
+        "max_steps": steps,
+        "max_epochs": math.ceil(steps / EPOCH) + bool(resume),
+        "gradient_clip_val": 1.0,
+    }
     if logs:
         saver = ModelCheckpoint(
             logs, "last", enable_version_counter=False, save_on_train_epoch_end=True
@@ -128,7 +149,11 @@ def train_episodes(
     with torch.enable_grad(), hardware.trainer(logs, **options) as trainer:
         if resume:
             _require_fits(module, resume)
-        trainer.fit(module, range(min(EPOCH, steps)), ckpt_path=resume, weights_only=True)
+        try:
+            trainer.fit(module, range(min(EPOCH, steps)), ckpt_path=resume, weights_only=True)
+        except torch.linalg.LinAlgError as error:
+            raise QFaceError(DIVERGED) from error
+    model.in_episode = False
     model.forget().eval().to(hardware.device)
 
 

@@ -29,14 +29,14 @@ def prepare(
 ) -> None:
     """Hand ``model`` its trainer, and train it on episodes if it has weights to learn.
 
-    ``held_out`` is read only to refuse training data that holds any of it.
+    ``held_out`` is read only to refuse weights that were trained on any of it.
     """
     if isinstance(model, FldaFfnn) and model.needs_trainer:
         from .network import NetworkTrainer
 
         model.trainer = NetworkTrainer(hardware, logs and logs / "network")
     if not episodes.steps_for(model):
-        return
+        return require_untaught(model, held_out)
     from .episodes import train_episodes
 
     samples = samples_in(Path(episodes.data).expanduser()) if episodes.data else enrolled
@@ -47,13 +47,9 @@ def prepare(
             found.append(enrolment_crop(sample, kind, cascade_detector, model.size, False))
     require(found, "no photo to train on shows a face; for crops, set dataset.detect=never")
     photos, crops = zip(*found, strict=True)
-    names = {photo.digest: photo.name for photo in photos}
-    for sample in held_out:
-        with suppress(BlankImage):
-            name = names.get(sample.read().digest())
-            require(
-                name is None, f"the probe {sample.name} is the same photo as the training {name}"
-            )
+    keys = torch.tensor([_key(photo.digest) for photo in photos])
+    model.taught = torch.cat([model.taught.cpu(), keys])
+    require_untaught(model, held_out)
     labels, views = numbered([p.person for p in photos]), numbered([p.view for p in photos])
     train_episodes(
         model,
@@ -65,3 +61,18 @@ def prepare(
         logs=logs and logs / "episodes",
         seed=seed,
     )
+    if episodes.resume:  # which brought the photos of its own run
+        require_untaught(model, held_out)
+
+
+def require_untaught(model: Recogniser, probes: Sequence[Sample]) -> None:
+    """Refuse any of ``probes`` that trained the weights of ``model``."""
+    taught = set(model.taught.tolist())
+    for sample in probes if taught else ():
+        with suppress(BlankImage):
+            trained = _key(sample.read().digest()) in taught
+            require(not trained, f"the probe {sample.name} is one of the model's training photos")
+
+
+def _key(digest: str) -> int:
+    return int(digest[:15], 16)

@@ -1,7 +1,7 @@
 """The settings of end-to-end training, apart from the code that imports Lightning."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from ..models import Recogniser
 from ..nn.stage import Count, Natural, Positive, check_settings
@@ -16,7 +16,7 @@ class Episodes:
     """
 
     steps: Natural | None = None
-    people: Count = 32
+    people: Annotated[int, "a whole number above 1", lambda x: x > 1] = 32
     references: Count = 3
     probes: Count = 2
     learning_rate: Positive = 0.003

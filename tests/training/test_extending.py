@@ -86,7 +86,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(orl, tmp_path, monkeypatc
 def test_training_data_may_not_hold_a_probe(qface, folder_of):
     folder_of(list("abc"))
     done = qface("train", "dataset=folder", "dataset.root=people", "episodes.data=people")
-    assert (done.code, "same photo as the training" in done.err) == (1, True)
+    assert (done.code, "the model's training photos" in done.err) == (1, True)
 
 
 def test_any_callable_gets_a_gallery_with_a_threshold(orl, gallery_of, tmp_path):
@@ -112,3 +112,16 @@ def test_a_torchvision_backbone_from_a_file_gives_its_pooled_features(tmp_path):
         network.fc(backbone.train()(images)), network((images - mean) / std), atol=1e-6
     )
     assert not backbone.state_dict()
+
+
+def test_trained_weights_are_never_tested_on_their_training_photos(qface, folder_of):
+    folder_of(list("abcd"), photos=4)
+    data = ["dataset=folder", "dataset.root=people"]
+    assert qface("train", *data, "episodes.steps=1", "output_dir=t").code == 0
+    assert qface("evaluate", *data, "weights=t/model.qface").code == 0
+    for leak in (
+        ["weights=t/model.qface", "seed=1"],
+        ["episodes.resume=t/logs/episodes/last.ckpt", "episodes.steps=2", "seed=1"],
+        ["episodes.data=people", "protocol=degraded", "protocol.strangers=1"],
+    ):
+        assert "training photos" in qface("evaluate", *data, *leak).err
