@@ -13,12 +13,15 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("--models", nargs="*", default=MODELS)
     options.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
+    options.add_argument("--only", default="", help="just the rows whose name has this text")
     options.add_argument("--repeats", type=int, default=10, help="splits of ORL")
     arguments = options.parse_args()
     times = []
 
     def rows() -> Iterator[list[str]]:
         for row, trial in trials(arguments.faces, arguments.repeats).items():
+            if arguments.only not in row:
+                continue
             if row == "ORL, tilted":  # every split has new pixels, and dlib is slow
                 trial = replace(trial, repeats=min(3, trial.repeats))
             results = []

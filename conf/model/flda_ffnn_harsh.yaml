@@ -14,3 +14,5 @@ features:
   _target_: qface_torch.nn.Pixels
   cell: 1
 mirror: false
+smoothing: 0.0
+check: null

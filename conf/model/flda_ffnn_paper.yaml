@@ -11,4 +11,5 @@ pca:
 lda:
   shrinkage: 0.5
 mirror: false
-check: false
+smoothing: 0.0
+check: null

@@ -89,8 +89,11 @@ def fit_tail(scores: Tensor) -> tuple[float, float]:
     """The location and scale of an exponential tail, fitted to the top two fifths of ``scores``."""
     start = scores.quantile(0.6)
     excess = (scores[scores >= start] - start).mean()
-    # The spread of the whole sample steadies the mean excess, which rests on few points.
-    scale = max(float(excess + 0.62 * scores.std()) / 2, 1e-6) * CAUTION
+    # The spread steadies the mean excess, which rests on few points. A long tail of low scores
+    # says nothing of the high ones, so it is not allowed to count.
+    above = (scores - scores.median()).clamp_min(0)
+    spread = min(scores.std(), (2 * above.square().mean()).sqrt())
+    scale = CAUTION * max(float(excess + 0.62 * spread) / 2, 1e-6)
     return float(start) + scale * math.log(0.4), scale
 
 

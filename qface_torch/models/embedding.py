@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..nn import Pixels
-from ..nn.ffnn import nearest_neighbour
+from ..nn.fuzzy import max_by_person
 from ..nn.stage import Count
 from .base import Recogniser
 
@@ -28,7 +28,7 @@ class Embedding(Recogniser):
         pass
 
     def score(self, templates: Tensor) -> Tensor:
-        return nearest_neighbour(templates, self.templates, self.labels)
+        return max_by_person(templates @ self.templates.T, self.labels, self.people)
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         cosines = (self.templates[rows] @ self.templates.T).masked_fill(

@@ -9,10 +9,13 @@ from torch import Tensor, nn
 
 from ..errors import QFaceError
 from ..nn import FFNN, PCA, FuzzyLDA, HistogramTruncation, Homomorphic, OrientedGradients
-from ..nn.ffnn import nearest_neighbour
+from ..nn.fuzzy import max_by_person
+from ..nn.parts import PartsCorrelator, plainness, standardised
 from ..nn.resample import blur, to_grey
-from ..nn.stage import Part, fitted
+from ..nn.stage import NonNegative, Part, fitted
 from .base import Prior, Recogniser
+
+CHECKED = 6  # photos of the chosen person that a probe is correlated with
 
 
 class NetworkTrainer(Protocol):
@@ -25,20 +28,22 @@ class FldaFfnn(Recogniser):
     """Histogram truncation, homomorphic filter, features, PCA, Fuzzy LDA and a network.
 
     A null ``truncation`` or ``homomorphic`` is skipped, and a null ``network`` leaves nearest
-    neighbour. With a network, set ``trainer`` before fitting. With ``check``, the chosen
-    person's score is how close the probe's features are to theirs, rather than their output.
+    neighbour. With a network, set ``trainer`` before fitting. Feature maps are blurred by
+    ``smoothing`` cells before PCA. With a ``check``, the chosen person's score is how well the maps
+    correlate with theirs, rather than their output.
     """
 
     truncation: nn.Module | None = field(default_factory=HistogramTruncation)
     homomorphic: nn.Module | None = field(default_factory=Homomorphic)
     features: nn.Module = field(
-        default_factory=lambda: OrientedGradients(shading=0.8, pooling=5.5, centring=0.0)
+        default_factory=lambda: OrientedGradients(shading=0.5, pooling=2.2, centring=0.0)
     )
     pca: Part = field(default_factory=lambda: PCA(components=200))
     lda: Part = field(default_factory=lambda: FuzzyLDA(shrinkage=0.25))
     network: Part | None = field(default_factory=FFNN)
     mirror: bool = True
-    check: bool = True
+    smoothing: NonNegative = 1.6
+    check: nn.Module | None = field(default_factory=PartsCorrelator)
 
     references: Tensor = fitted()
 
@@ -58,10 +63,11 @@ class FldaFfnn(Recogniser):
         return self.features(images)
 
     def learn(self) -> None:
-        x, labels = self._examples()
+        examples, labels = self._examples()
+        x = self._vectors(examples)
         self.pca.fit(x, labels)
         self.lda.fit(self.pca(x), labels)
-        self.references = self._project(x)
+        self.references = F.normalize(self.lda(self.pca(x)))
         if self.network is not None and not self.in_episode:
             if self.trainer is None:
                 raise QFaceError("flda_ffnn needs a trainer: set model.trainer, or use train.py")
@@ -69,30 +75,27 @@ class FldaFfnn(Recogniser):
             self.trainer(self.network, self.references.detach(), labels, self._quiet)
 
     def score(self, templates: Tensor) -> Tensor:
-        x, (examples, labels) = self._project(templates), self._examples()
-        cosines = nearest_neighbour(x, self.references, labels)
-        if self.in_episode:  # episodes train the features alone
-            return cosines
-        outputs = cosines if self.network is None else self.network(x)
-        if not self.check:
+        x = F.normalize(self.lda(self.pca(self._vectors(templates))))
+        labels = self.labels.repeat(len(self.references) // len(self.labels))
+        cosines = x @ self.references.T
+        if self.network is None or self.in_episode:  # episodes train the features alone
+            outputs = max_by_person(cosines, labels, self.people)
+        else:
+            outputs = self.network(x)
+        if self.check is None or self.in_episode or templates.ndim != 4:
             return outputs
-        best, person = outputs.max(1, keepdim=True)
         # LDA keeps one axis for each person, and so drops most of what makes a stranger strange.
-        # With few people, only the features themselves can tell: are they closer to this person's
-        # than to a blurred copy of their own?
-        near = nearest_neighbour(templates.flatten(1), examples, labels).gather(1, person)
-        plain = (
-            F.cosine_similarity(templates.flatten(1), blur(templates, 3.0).flatten(1))[:, None]
-            if templates.ndim == 4
-            else 0
-        )
-        confidence = torch.log((1.001 - plain) / (1.001 - near))
-        confidence += 3 * self.people / (self.people + 30) * cosines.gather(1, person)
-        return confidence + (outputs - best) * (1 if self.network is None else 0.2)
+        # The outputs choose the person; correlating with their nearest photos says if it is them.
+        best, person = outputs.max(1, keepdim=True)
+        nearest = (cosines + 2 * (labels == person)).topk(min(CHECKED, len(labels))).indices
+        rows, chosen = nearest.unique(return_inverse=True)
+        maps = standardised(templates)
+        peaks = self.check(maps, standardised(self._examples(rows)[0]), chosen).peaks
+        peak = peaks.masked_fill(labels[nearest] != person, -1).amax(1, keepdim=True)
+        return peak - plainness(maps) + (outputs - best) * (0.2 if self.network is None else 0.02)
 
-    def prior(self) -> Prior | None:
-        location = {1: -0.28, 2: -0.05, 3: 0.1}.get(self.people)
-        return None if location is None or not self.check else Prior(location, 0.17)
+    def prior(self) -> Prior:
+        return Prior(0.015 if self.people == 1 else 0.025, 0.017)
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         self._quiet = True  # which the spare copies inherit
@@ -107,11 +110,12 @@ class FldaFfnn(Recogniser):
         self.trainer = spare.trainer = trainer
         return spare
 
-    def _examples(self) -> tuple[Tensor, Tensor]:
-        """The enrolled templates, and their mirror images, as vectors; and their labels."""
+    def _examples(self, rows: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """The enrolled templates followed by their mirror images, and their labels."""
         mirror = getattr(self.features, "mirror", None) if self.mirror else None
         sides = [self.templates, mirror(self.templates)] if mirror else [self.templates]
-        return torch.cat(sides).flatten(1), self.labels.repeat(len(sides))
+        return torch.cat(sides)[rows], self.labels.repeat(len(sides))[rows]
 
-    def _project(self, templates: Tensor) -> Tensor:
-        return F.normalize(self.lda(self.pca(templates.flatten(1))))
+    def _vectors(self, templates: Tensor) -> Tensor:
+        smooth = self.smoothing and templates.ndim == 4
+        return (blur(templates, self.smoothing) if smooth else templates).flatten(1)

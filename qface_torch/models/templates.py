@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..nn.parts import MAP_RMS
+from ..nn.parts import MAP_RMS, standardised
 from ..nn.pose import sketch
 
 
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
 
 def pack(maps: Tensor, looks: Tensor) -> tuple[Tensor, Layout]:
     """Templates of ``(N, C, h, w)`` maps and ``(N, D)`` vectors. A map's own scale is dropped."""
-    maps = maps * (MAP_RMS * (maps.square().mean((1, 2, 3), keepdim=True) + 1e-12).rsqrt())
+    maps = standardised(maps)
     sketches = sketch(maps).flatten(1)
     layout = Layout(maps.shape[1], maps.shape[2], maps.shape[3], sketches.shape[1])
     exponent = (4 * looks.detach().abs().amax(1, keepdim=True).log2()).ceil().clamp(-127, 127)

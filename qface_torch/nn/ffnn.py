@@ -1,4 +1,4 @@
-"""The classifiers that follow Fuzzy LDA."""
+"""The network that follows Fuzzy LDA."""
 
 import math
 
@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .fuzzy import max_by_person
 from .stage import Count, Natural, NonNegative, Positive, Stage
 
 
@@ -54,9 +53,3 @@ class FFNN(Stage):
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: object) -> None:
         self.reset(state[prefix + "first.weight"].shape[1], len(state[prefix + "second.weight"]))
         super()._load_from_state_dict(state, prefix, *args)
-
-
-def nearest_neighbour(probes: Tensor, references: Tensor, labels: Tensor) -> Tensor:
-    """Each person's best cosine with a probe, ``(probes, people)``."""
-    cosines = F.normalize(probes) @ F.normalize(references).T
-    return max_by_person(cosines, labels, int(labels.max()) + 1)

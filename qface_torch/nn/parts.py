@@ -28,6 +28,11 @@ class Comparison(NamedTuple):
         return Comparison(torch.where(usable, self.peaks, least), self.aligned * usable, gram)
 
 
+def standardised(maps: Tensor) -> Tensor:
+    """``(N, C, h, w)`` maps at the scale that the correlator expects."""
+    return maps * (MAP_RMS * (maps.square().mean((1, 2, 3), keepdim=True) + 1e-12).rsqrt())
+
+
 def plainness(maps: Tensor) -> Tensor:
     """How well the patches of each map match a blurred copy of it, ``(B, 1)``.
 

@@ -24,7 +24,7 @@ class Episodes:
     data: str | None = None
     resume: str | None = None
 
-    DEFAULT_STEPS: ClassVar[int] = 300
+    DEFAULT_STEPS: ClassVar[int] = 200
 
     def __post_init__(self) -> None:
         check_settings(self)
