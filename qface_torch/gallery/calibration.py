@@ -75,10 +75,9 @@ def _best_of_true_strangers(scores: Tensor, labels: Tensor, prior: Prior | None)
     scores, labels = scores.double().cpu(), labels.cpu()
     best, other = scores.max(1)
     low, middle, high = best.quantile(best.new_tensor([0.25, 0.5, 0.75]))
-    if len(best) >= 20:
-        outliers = best > middle + 3.5 * (high - low)
-    else:  # too few for quartiles to outvote a misfiled photo
-        outliers = Calibration(*prior)(best) > SUSPICIOUS if prior else best.isnan()
+    outliers = (best > middle + 3.5 * (high - low)) & (len(best) >= 20)
+    if prior:  # in a small gallery, a misfiled photo can stretch the quartiles too
+        outliers |= Calibration(*prior)(best) > SUSPICIOUS
     for first, second in zip(labels[outliers], other[outliers], strict=True):
         scores[labels == first, second] = scores[labels == second, first] = -math.inf
     left = scores.amax(1)
