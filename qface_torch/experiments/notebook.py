@@ -60,7 +60,8 @@ class Notebook:
         rows = list(rows)
         self._section(name, caption)
         self.page.table(columns, rows)
-        print_table(columns, rows, f"\n{name} ({self._title})")
+        print_table(columns, rows, f"{name}: {self._title}")
+        print()
         with (self.folder / f"{_slug(name)}.csv").open("w", encoding="utf-8", newline="") as file:
             write_csv(file, columns, (dict(zip(columns, row, strict=True)) for row in rows))
 

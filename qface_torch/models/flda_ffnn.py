@@ -95,7 +95,7 @@ class FldaFfnn(Recogniser):
         return peak - plainness(maps) + (outputs - best) * (0.2 if self.network is None else 0.02)
 
     def prior(self) -> Prior:
-        return Prior(0.015 if self.people == 1 else 0.025, 0.017)
+        return Prior(0.015 if self.people <= 2 else 0.025, 0.017)
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         self._quiet = True  # which the spare copies inherit
