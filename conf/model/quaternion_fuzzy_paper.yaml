@@ -10,8 +10,8 @@ correlator:
   alpha: 1.0
   scales: [1.0]
 fuzzy:
-  psr_width: 0.3 # the paper gives no widths
-  p_width: 0.3
+  psr_width: 0.05 # the paper gives no widths; these did best of six pairs on the London set
+  p_width: 0.02
   peak_width: null
   ridge: 0.0
   direct: 0.0

@@ -15,6 +15,7 @@ from ..models.base import Prior, Recogniser
 
 SAMPLE = 200  # enrolled photos that play the stranger
 FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it
+FEW_PHOTOS = 20  # below this, the quartiles and the tail are both unsteady
 CAUTION = 1.1  # widens the tail: new photos vary more than those of one enrolment
 SUSPICIOUS = 3.5  # the score, against someone else, from which a photo may be misfiled
 
@@ -61,6 +62,8 @@ def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
         trust = people**2 / (people**2 + 25)
         location += (1 - trust) * (prior.location - location)
         scale += (1 - trust) * (prior.scale - scale)
+        if len(rows) < FEW_PHOTOS:
+            scale *= 1 + 1.5 / len(rows)
     else:  # a few people say little about all the others, so err toward "unknown"
         scale *= 1 + 8 / people**2 + 4 / len(rows)
     return Calibration(location, scale), rows, strangers
@@ -75,7 +78,7 @@ def _best_of_true_strangers(scores: Tensor, labels: Tensor, prior: Prior | None)
     scores, labels = scores.double().cpu(), labels.cpu()
     best, other = scores.max(1)
     low, middle, high = best.quantile(best.new_tensor([0.25, 0.5, 0.75]))
-    outliers = (best > middle + 3.5 * (high - low)) & (len(best) >= 20)
+    outliers = (best > middle + 3.5 * (high - low)) & (len(best) >= FEW_PHOTOS)
     if prior:  # in a small gallery, a misfiled photo can stretch the quartiles too
         outliers |= Calibration(*prior)(best) > SUSPICIOUS
     for first, second in zip(labels[outliers], other[outliers], strict=True):
