@@ -22,7 +22,7 @@ class QuaternionFuzzy(Recogniser):
     width: Count = 55
     correlator: Part = field(default_factory=QuaternionCorrelator)
     fuzzy: Part = field(default_factory=MaxProductFuzzy)
-    shortlist: Count | None = 64
+    shortlist: Count | None = 128
 
     def describe(self, images: Tensor) -> Tensor:
         return images.expand(-1, 3, -1, -1) if images.shape[1] == 1 else images

@@ -38,6 +38,7 @@ class QuaternionCorrelator(Stage):
     window: Count = 21
     centre: Count = 5
     band: Count = 9
+    leaders: Natural = 8
 
     filters: Tensor = fitted()  # (N, 3, height, width // 2 + 1, 2): complex, as pairs
     weighting: Tensor = fitted()  # (height, width // 2 + 1): the filters' denominator
@@ -81,20 +82,25 @@ class QuaternionCorrelator(Stage):
         """The measures ``(B, K, 3)`` of each image, and the references ``(B, K)`` they are for.
 
         Without a ``shortlist``, every reference is measured at every scale. With one, the lowest
-        frequencies choose that many references, and a scale for each.
+        frequencies choose that many references, and a scale for each; the best ``leaders`` of
+        them are then measured at every scale.
         """
         spectra = torch.stack([self.spectra(images, scale) for scale in self.scales], 1)
         spectra = spectra / self._length(spectra)
         probe = torch.arange(len(images), device=images.device)[:, None]
         if shortlist is None:
             chosen = torch.arange(len(self.filters), device=images.device)[None]
-            each = torch.stack([self._measure(one, probe, chosen) for one in spectra.unbind(1)])
-            best = each[..., 2:].argmax(0, keepdim=True)
-            return each.take_along_dim(best, 0)[0], chosen
+            return self._at_best_scale(spectra, chosen), chosen
         likeness, scale = self._coarse(spectra.detach()).max(1)
         chosen = likeness.topk(min(shortlist, len(self.filters))).indices
         which = probe * len(self.scales) + scale.gather(1, chosen)
-        return self._measure(spectra.flatten(0, 1), which, chosen), chosen
+        measures = self._measure(spectra.flatten(0, 1), which, chosen)
+        if not self.leaders:
+            return measures, chosen
+        # The coarse scale is sometimes a step out, which matters only among the best references.
+        leaders = measures[..., 2].topk(min(self.leaders, chosen.shape[1])).indices
+        exact = self._at_best_scale(spectra, chosen.gather(1, leaders))
+        return measures.scatter(1, leaders[..., None].expand_as(exact), exact), chosen
 
     def between(self, references: Tensor, members: Tensor) -> Tensor:
         """The measures ``(M, M, 3)`` of the references numbered ``members`` against each other."""
@@ -121,6 +127,12 @@ class QuaternionCorrelator(Stage):
         weights = parseval_weights(self.size, self.weighting) / self.weighting
         energy = (spectra.real.square() + spectra.imag.square()) * weights
         return (energy.sum((-3, -2, -1), keepdim=True) + 1e-20).sqrt()
+
+    def _at_best_scale(self, spectra: Tensor, references: Tensor) -> Tensor:
+        """The measures of each probe and its ``references``, at the scale of the highest peak."""
+        probe = torch.arange(len(spectra), device=spectra.device)[:, None]
+        each = torch.stack([self._measure(one, probe, references) for one in spectra.unbind(1)])
+        return each.take_along_dim(each[..., 2:].argmax(0, keepdim=True), 0)[0]
 
     def _measure(self, spectra: Tensor, probe: Tensor, reference: Tensor) -> Tensor:
         """The measures of ``spectra[probe]`` against ``reference``; the two indices broadcast."""
