@@ -41,6 +41,7 @@ def _rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     lines = io.StringIO(text, newline="").readlines()
     start, delimiter, header = _header(file, lines)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    named = max(i for i, name in enumerate(header) if name) + 1
     previous = 0  # lines read before this row; only an extra column may span several
     try:
         for row in reader:
@@ -56,7 +57,6 @@ def _rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
                 f"{file}, line {start + previous + 1}: a quotation mark is not closed",
             )
             previous = reader.line_num
-            named = max(i for i, name in enumerate(header) if name) + 1
             require(
                 len(cells) >= named and not any(cells[len(header) :]),
                 f"{file}, line {line}: has {len(cells)} cells, but the header has {named}",

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..errors import QFaceError
 from ..nn import FFNN, PCA, FuzzyLDA, HistogramTruncation, Homomorphic, OrientedGradients
+from ..nn.features import sides_of
 from ..nn.fuzzy import max_by_person
 from ..nn.parts import PartsCorrelator, plainness, standardised
 from ..nn.resample import blur, to_grey
@@ -63,8 +64,8 @@ class FldaFfnn(Recogniser):
         return self.features(images)
 
     def learn(self) -> None:
-        examples, labels = self._examples()
-        x = self._vectors(examples)
+        sides = sides_of(self.templates, self.features, self.mirror)
+        x, labels = self._vectors(torch.cat(sides)), self.labels.repeat(len(sides))
         self.pca.fit(x, labels)
         self.lda.fit(self.pca(x), labels)
         self.references = F.normalize(self.lda(self.pca(x)))
@@ -90,7 +91,7 @@ class FldaFfnn(Recogniser):
         nearest = (cosines + 2 * (labels == person)).topk(min(CHECKED, len(labels))).indices
         rows, chosen = nearest.unique(return_inverse=True)
         maps = standardised(templates)
-        peaks = self.check(maps, standardised(self._examples(rows)[0]), chosen).peaks
+        peaks = self.check(maps, standardised(self._examples(rows)), chosen).peaks
         peak = peaks.masked_fill(labels[nearest] != person, -1).amax(1, keepdim=True)
         return peak - plainness(maps) + (outputs - best) * (0.2 if self.network is None else 0.02)
 
@@ -110,11 +111,11 @@ class FldaFfnn(Recogniser):
         self.trainer = spare.trainer = trainer
         return spare
 
-    def _examples(self, rows: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
-        """The enrolled templates followed by their mirror images, and their labels."""
-        mirror = getattr(self.features, "mirror", None) if self.mirror else None
-        sides = [self.templates, mirror(self.templates)] if mirror else [self.templates]
-        return torch.cat(sides)[rows], self.labels.repeat(len(sides))[rows]
+    def _examples(self, rows: Tensor) -> Tensor:
+        """The templates behind ``rows`` of ``references``, whose second half is mirrored."""
+        total = len(self.labels)
+        sides = sides_of(self.templates[rows % total], self.features, self.mirror)
+        return torch.stack(sides)[rows // total, torch.arange(len(rows), device=rows.device)]
 
     def _vectors(self, templates: Tensor) -> Tensor:
         smooth = self.smoothing and templates.ndim == 4

@@ -14,6 +14,7 @@ from ..nn import (
     PoseSearch,
     ShortlistFuzzy,
 )
+from ..nn.features import sides_of
 from ..nn.fuzzy import cohort_margin
 from ..nn.parts import Comparison, plainness
 from ..nn.pose import Posed
@@ -193,8 +194,7 @@ class QFace(Recogniser):
         return self.correlator(maps, references, chosen)
 
     def _sides(self, maps: Tensor) -> list[Tensor]:
-        mirror = getattr(self.features, "mirror", None) if self.mirror else None
-        return [maps, mirror(maps)] if mirror else [maps]
+        return sides_of(maps, self.features, self.mirror)
 
 
 def _pairs(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

@@ -4,13 +4,19 @@ import math
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from .resample import blur, constant, resample, to_grey
 from .stage import Count, Fraction, Positive, Stage
 
 PIXELS = (-2, -1)
 PROFILE_ROWS, PROFILE_QUANTILES = 14, 6
+
+
+def sides_of(maps: Tensor, features: nn.Module, mirrored: bool) -> list[Tensor]:
+    """``maps`` and, if ``mirrored`` and ``features`` knows how, their mirror images."""
+    mirror = getattr(features, "mirror", None) if mirrored else None
+    return [maps, mirror(maps)] if mirror else [maps]
 
 
 def relative_log(images: Tensor, floor: float) -> Tensor:

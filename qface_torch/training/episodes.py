@@ -77,16 +77,13 @@ class EpisodeTraining(LightningModule):
         return loss
 
     def configure_optimizers(self) -> Any:
-        rate, learned = (
-            self.settings.learning_rate,
-            [p for p in self.parameters() if p.requires_grad],
-        )
+        learned = [p for p in self.parameters() if p.requires_grad]
         # A handful of widths and gains must move further than a network's many weights.
         groups: list[dict[str, Any]] = [
             {"params": [p for p in learned if p.numel() > 3]},
-            {"params": [p for p in learned if p.numel() <= 3], "lr": FASTER * rate},
+            {"params": [p for p in learned if p.numel() <= 3]},
         ]
-        return torch.optim.Adam(groups, rate)
+        return torch.optim.Adam(groups)  # on_train_start sets the rates
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         weights = {
