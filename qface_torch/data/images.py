@@ -5,6 +5,7 @@ import importlib.util
 import os
 import threading
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from torch import Tensor
 from ..errors import QFaceError, require
 
 Source = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor
+# The least shorter side to decode to, or a function from the full height and width to that.
+Side = int | Callable[[int, int], int]
 
 MAX_PIXELS = 120_000_000
 MIN_SIDE = 16
@@ -44,6 +47,12 @@ class Picture:
     pixels: np.ndarray
     scale: float = 1.0
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width of the upright source."""
+        height, width = self.pixels.shape[:2]
+        return round(height / self.scale), round(width / self.scale)
+
     def digest(self) -> str:
         """What identifies a photo, whatever its file is called."""
         return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()[:24]
@@ -66,7 +75,7 @@ def looks_like_image(path: Path) -> bool:
         return bool(unreadable) or isinstance(error, Image.DecompressionBombError)
 
 
-def read_image(source: Source, side: int = DRAFT_SIDE, name: str = "") -> Picture:
+def read_image(source: Source, side: Side = DRAFT_SIDE, name: str = "") -> Picture:
     """Decode ``source``. A large image is shrunk, while its shorter side stays at least ``side``.
 
     Arrays are ``(H, W)`` or ``(H, W, C)``, tensors ``(H, W)`` or ``(C, H, W)``; both hold 8-bit
@@ -106,7 +115,7 @@ def frame(pixels: np.ndarray, size: tuple[int, int]) -> Tensor:
     return F.interpolate(image, size, mode="bilinear", antialias=True)[0]
 
 
-def _decode(source: Source, side: int) -> Picture:
+def _decode(source: Source, side: Side) -> Picture:
     if isinstance(source, Tensor):
         array = source.detach().cpu().numpy()
         source = array.transpose(1, 2, 0) if array.ndim == 3 else array
@@ -120,13 +129,17 @@ def _decode(source: Source, side: int) -> Picture:
         image = Image.open(file)
         full_width = image.width
         require(image.width * image.height <= MAX_PIXELS, f"has over {MAX_PIXELS:,} pixels")
-        image.draft(None, (side, side))
+        image.draft(None, (_least(side, image.height, image.width),) * 2)
         scale = image.width / full_width
         return Picture(_from_pillow(image), scale)
 
 
-def _shrunk(picture: Picture, side: int) -> Picture:
-    factor = min(picture.pixels.shape[:2]) // side
+def _least(side: Side, height: int, width: int) -> int:
+    return side(height, width) if callable(side) else side
+
+
+def _shrunk(picture: Picture, side: Side) -> Picture:
+    factor = min(picture.pixels.shape[:2]) // _least(side, *picture.size)
     if factor < 2:
         return picture
     return Picture(np.array(Image.fromarray(picture.pixels).reduce(factor)), picture.scale / factor)

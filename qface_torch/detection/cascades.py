@@ -10,19 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-
-class Face(NamedTuple):
-    """A box from brow to chin, in pixels, and the head's clockwise tilt in degrees."""
-
-    x: float
-    y: float
-    width: float
-    height: float
-    tilt: float = 0.0
-
-    def scaled(self, factor: float) -> "Face":
-        x, y, width, height = (factor * value for value in self[:4])
-        return Face(x, y, width, height, self.tilt)
+from .faces import Detector, Face
 
 
 class Look(NamedTuple):
@@ -45,6 +33,16 @@ LIKELY = 3
 RECHECK = 1.3  # faces up to this many times the largest sparse window get a second look
 EYE_SCALE = 90  # pixels across a face while its eyes are sought
 LEAST_SLOPE = 0.1  # of the eyes; less is noise, and within the reach of the pose search
+
+
+class Cascades(Detector):
+    """OpenCV's frontal and profile cascades, which need no weights."""
+
+    def smallest(self, height: int, width: int) -> float:
+        return self.min_face or max(WINDOW, min(height, width) / 27)
+
+    def forward(self, pixels: np.ndarray, smallest: float | None = None) -> list[Face]:
+        return cascade_detector(pixels)
 
 
 def cascade_detector(pixels: np.ndarray) -> list[Face]:

@@ -75,7 +75,9 @@ def face_crops(
 
 
 def _detect(picture: Picture, detector: Detector) -> list[Face]:
-    faces = (Face(*map(float, box)) for box in detector(picture.pixels))
+    faces = (
+        box if isinstance(box, Face) else Face(*map(float, box)) for box in detector(picture.pixels)
+    )
     return sorted(faces, key=lambda face: -face.width)
 
 
