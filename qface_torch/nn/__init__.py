@@ -1,7 +1,8 @@
 """The stages that models are made of. Images are ``(..., C, H, W)`` floats in [0, 1]."""
 
+from .backbone import Backbone
 from .correlator import QuaternionCorrelator
-from .embedding import Backbone, CallableEmbedding
+from .embedding import CallableEmbedding
 from .features import ColourProfile, OrientedGradients, Pixels
 from .ffnn import FFNN
 from .fourier import QuaternionFourier
