@@ -9,6 +9,15 @@ from typing import Any, TextIO
 from .errors import require
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
+# Text that a spreadsheet would run, or that would become such text by losing an apostrophe.
+_FORMULA = re.compile(r"'*[=+\-@]")
+# Joiners and the left-to-right and right-to-left marks are not here: real names need them.
+_OBEYED = re.compile(
+    r"[\x00-\x1f\x7f-\x9f"  # control codes
+    r"\u2028\u2029"  # line and paragraph separators
+    r"\u202a-\u202e\u2066-\u2069"  # embeddings, overrides and isolates, which reorder what follows
+    r"\ud800-\udfff]"  # the bytes of a file name that is not UTF-8
+)
 
 
 def person_name(name: str) -> str:
@@ -18,11 +27,12 @@ def person_name(name: str) -> str:
 
 
 def printable(text: str) -> str:
-    """``text`` on one line, with anything that a terminal would obey shown as an escape."""
-    return "".join(
-        c.encode("unicode_escape").decode() if unicodedata.category(c) in ("Cc", "Cs") else c
-        for c in text
-    )
+    r"""``text`` on one line, with anything that a terminal would obey shown as an escape.
+
+    >>> print(printable("Zoë\u202e\n"))
+    Zoë\u202e\n
+    """
+    return _OBEYED.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -32,8 +42,13 @@ def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, 
     writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
 
 
+def cell_text(cell: str) -> str:
+    """A CSV cell without the apostrophe that :func:`write_csv` may have put before it."""
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
 def _inert(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
-    formula = cell.startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
-    return "'" * formula + printable(cell)
+    formula = _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return printable(f"'{cell}" if formula else cell)
