@@ -3,33 +3,38 @@
 import hashlib
 import importlib.util
 import os
-import threading
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from io import BytesIO
 from pathlib import Path
+from typing import IO
 
 import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 from torch import Tensor
 
 from ..errors import QFaceError, require
+from .colours import eight_bit, flattened, srgb_transform
+from .orientation import SIDEWAYS, TURNS, orientation
 
-Source = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor
+Encoded = bytes | bytearray | memoryview
+Source = str | os.PathLike[str] | Encoded | IO[bytes] | Image.Image | np.ndarray | Tensor
 # The least shorter side to decode to, or a function from the full height and width to that.
 Side = int | Callable[[int, int], int]
 
 MAX_PIXELS = 120_000_000
+MAX_STREAM_BYTES = 4 * MAX_PIXELS  # the largest picture, uncompressed and with transparency
+BLOCK_BYTES = 1 << 20
 MIN_SIDE = 16
 DRAFT_SIDE = 360
-_ONE_AT_A_TIME = threading.Lock()  # catch_warnings is not safe among threads
 PHOTO_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
-HEIC_HINT = " (HEIC photos need the extra: pip install 'qface-torch[heic]')"
+HEIC_HINT = " (HEIC photos need the extra: pip install '.[heic]')"
 
 if importlib.util.find_spec("pillow_heif"):
     importlib.import_module("pillow_heif").register_heif_opener()
@@ -42,25 +47,33 @@ class BlankImage(QFaceError):
 
 @dataclass(frozen=True)
 class Picture:
-    """Upright ``(H, W, 3)`` uint8 pixels, at ``scale`` times the size of their source."""
+    """Upright ``(H, W, 3)`` uint8 sRGB pixels, at ``scale`` times the size of their source.
+
+    ``source_size`` is the source's height and width, which a rounded shape and ``scale`` only
+    approach. ``unconverted`` is the picture before a colour profile changed it, if one did.
+    """
 
     pixels: np.ndarray
     scale: float = 1.0
+    source_size: tuple[int, int] | None = None
+    unconverted: Image.Image | None = field(default=None, repr=False)
 
     @property
     def size(self) -> tuple[int, int]:
         """The height and width of the upright source."""
         height, width = self.pixels.shape[:2]
-        return round(height / self.scale), round(width / self.scale)
+        return self.source_size or (round(height / self.scale), round(width / self.scale))
 
     def digest(self) -> str:
-        """What identifies a photo, whatever its file is called."""
-        return hashlib.sha256(np.ascontiguousarray(self.pixels).data).hexdigest()[:24]
+        """What identifies a photo, whatever its file is called and whichever profile it names."""
+        pixels = self.pixels if self.unconverted is None else _rgb(self.unconverted)
+        return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:24]
 
 
 def source_name(source: Source) -> str:
-    """What to call ``source`` in a message."""
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else "<image>"
+    """What to call ``source`` in a message: its path, or its name if it is an open file."""
+    name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", None)
+    return os.fspath(name) if isinstance(name, str | os.PathLike) else "<image>"
 
 
 def looks_like_image(path: Path) -> bool:
@@ -68,22 +81,35 @@ def looks_like_image(path: Path) -> bool:
     if path.suffix.lower() in PHOTO_SUFFIXES:
         return True
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path):
-            return True
+        with path.open("rb") as file:
+            _open(file)
     except Exception as error:  # text can begin as some formats do, and fail in any way
         unreadable = isinstance(error, OSError) and error.errno
-        return bool(unreadable) or isinstance(error, Image.DecompressionBombError)
+        return bool(unreadable) or isinstance(error, Image.DecompressionBombError | Warning)
+    return True
 
 
-def read_image(source: Source, side: Side = DRAFT_SIDE, name: str = "") -> Picture:
-    """Decode ``source``. A large image is shrunk, while its shorter side stays at least ``side``.
+def read_image(
+    source: Source, side: Side = DRAFT_SIDE, name: str = "", max_pixels: int = MAX_PIXELS
+) -> Picture:
+    """Decode ``source``, set it upright and convert it to sRGB.
 
-    Arrays are ``(H, W)`` or ``(H, W, C)``, tensors ``(H, W)`` or ``(C, H, W)``; both hold 8-bit
-    values, or floats from 0 to 1.
+    Args:
+        source: A path, a file's bytes, a file open in binary mode, a Pillow image, an array of
+            ``(H, W)`` or ``(H, W, C)``, or a tensor of ``(H, W)`` or ``(C, H, W)``. Arrays and
+            tensors are RGB, and hold 8-bit values or floats from 0 to 1.
+        side: A large image is shrunk, while its shorter side stays at least this.
+        name: What errors call the image.
+        max_pixels: A larger image is refused, before it is decoded. At most ``MAX_PIXELS``.
+
+    >>> picture = read_image(np.eye(800), side=200)
+    >>> picture.pixels.shape, picture.scale, picture.size
+    ((200, 200, 3), 0.25, (800, 800))
     """
     name = name or source_name(source)
+    max_pixels = min(max_pixels, MAX_PIXELS)
     try:
-        picture = _shrunk(_decode(source, side), side)
+        picture = _decode(source, side, max_pixels)
         height, width = picture.pixels.shape[:2]
         require(
             min(height, width) >= MIN_SIDE,
@@ -93,14 +119,25 @@ def read_image(source: Source, side: Side = DRAFT_SIDE, name: str = "") -> Pictu
         hint = HEIC_HINT if name.lower().endswith((".heic", ".heif")) else ""
         raise QFaceError(f"{name}: is empty or not an image{hint}") from None
     except Image.DecompressionBombError:
-        raise QFaceError(f"{name}: has over {MAX_PIXELS:,} pixels") from None
+        raise QFaceError(f"{name}: has over {max_pixels:,} pixels") from None
     except Exception as error:  # Pillow's many decoders raise many kinds on a damaged file
         cause = getattr(error, "strerror", None) or str(error)
         raise QFaceError(f"{name}: {cause}") from error
-    flat = picture.pixels.reshape(-1)
-    if np.array_equal(flat[3:], flat[:-3]):
+    if _is_flat(picture.pixels[height // 2]) and _is_flat(picture.pixels):
         raise BlankImage(f"{name}: is blank, one flat colour")
     return picture
+
+
+def file_bytes(file: IO[bytes]) -> bytes:
+    """All of an open ``file``: from its start, as Pillow reads it, or what a stream has left."""
+    require(isinstance(file.read(0), bytes), "is open in text mode; open it with 'rb'")
+    if hasattr(file, "seekable") and file.seekable():
+        file.seek(0)
+    content = BytesIO()
+    while block := file.read(BLOCK_BYTES):
+        content.write(block)
+        require(content.tell() <= MAX_STREAM_BYTES, f"is over {MAX_STREAM_BYTES:,} bytes")
+    return content.getvalue()
 
 
 def frame(pixels: np.ndarray, size: tuple[int, int]) -> Tensor:
@@ -115,60 +152,116 @@ def frame(pixels: np.ndarray, size: tuple[int, int]) -> Tensor:
     return F.interpolate(image, size, mode="bilinear", antialias=True)[0]
 
 
-def _decode(source: Source, side: Side) -> Picture:
-    if isinstance(source, Tensor):
-        array = source.detach().cpu().numpy()
-        source = array.transpose(1, 2, 0) if array.ndim == 3 else array
-    if isinstance(source, np.ndarray):
-        return Picture(_from_array(source))
-    if isinstance(source, Image.Image):
-        return Picture(_from_pillow(source))
-    require(isinstance(source, str | os.PathLike), f"a {type(source).__name__} is not an image")
-    # By path, Pillow turns rotated uncompressed TIFFs wrongly. Its warnings are about metadata.
-    with Path(source).open("rb") as file, _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+class _Jpeg(JpegImageFile):
+    """A JPEG whose EXIF tags Pillow leaves alone, since one malformed tag can fail the file."""
+
+    def getexif(self) -> Image.Exif:
+        return Image.Exif()
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    """The header of ``file``. (By path, Pillow turns rotated uncompressed TIFFs wrongly.)"""
+    try:
+        return _Jpeg(file)
+    except SyntaxError:  # Pillow's word for "another format"
         image = Image.open(file)
-        full_width = image.width
-        require(image.width * image.height <= MAX_PIXELS, f"has over {MAX_PIXELS:,} pixels")
-        image.draft(None, (_least(side, image.height, image.width),) * 2)
-        scale = image.width / full_width
-        return Picture(_from_pillow(image), scale)
+    require(image.format != "EPS", "is PostScript, a program rather than a photo")
+    return image
 
 
-def _least(side: Side, height: int, width: int) -> int:
-    return side(height, width) if callable(side) else side
+def _decode(source: Source, side: Side, max_pixels: int) -> Picture:
+    if isinstance(source, Tensor):
+        return _from_array(_as_array(source), side, max_pixels)
+    if isinstance(source, np.ndarray):
+        return _from_array(source, side, max_pixels)
+    if isinstance(source, Image.Image):
+        _require_within(source.size, max_pixels)
+        return _from_pillow(source, side, source.size)
+    if isinstance(source, str | os.PathLike):
+        with open(source, "rb") as file:
+            return _from_file(file, side, max_pixels)
+    if isinstance(source, Encoded):
+        return _from_file(BytesIO(source), side, max_pixels)
+    require(hasattr(source, "read"), f"a {type(source).__name__} is not an image")
+    return _from_file(BytesIO(file_bytes(source)), side, max_pixels)
 
 
-def _shrunk(picture: Picture, side: Side) -> Picture:
-    factor = min(picture.pixels.shape[:2]) // _least(side, *picture.size)
-    if factor < 2:
-        return picture
-    return Picture(np.array(Image.fromarray(picture.pixels).reduce(factor)), picture.scale / factor)
+def _from_file(file: IO[bytes], side: Side, max_pixels: int) -> Picture:
+    image = _open(file)
+    stored_size = image.size
+    _require_within(stored_size, max_pixels)
+    least = _least(side, _upright_size(stored_size, orientation(image)))
+    image.draft(None, (least, least))
+    return _from_pillow(image, side, stored_size)
 
 
-def _from_pillow(image: Image.Image) -> np.ndarray:
-    if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-        image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):  # convert() would clip these to white
-        return _from_array(np.asarray(image))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+def _from_pillow(image: Image.Image, side: Side, stored_size: tuple[int, int]) -> Picture:
+    """``stored_size`` is the width and height that ``image`` had before any draft."""
+    scale = image.width / stored_size[0]
+    image.load()  # a PNG's metadata may follow its pixels
+    profile = image.info.get("icc_profile")
+    turn = orientation(image)
+    size = _upright_size(stored_size, turn)
+    image = flattened(image.transpose(TURNS[turn]) if turn in TURNS else image)
+    factor = max(1, min(image.size) // _least(side, size))
+    plain = _reduced(image.convert("RGB") if image.mode == "CMYK" else image, factor)
+    transform = srgb_transform(profile, image.mode) if isinstance(profile, bytes) else None
+    if transform is None:
+        return Picture(_rgb(plain), scale / factor, size)
+    converted = transform.apply(_reduced(image, factor) if image.mode == "CMYK" else plain)
+    return Picture(_rgb(converted), scale / factor, size, plain)
 
 
-def _from_array(array: np.ndarray) -> np.ndarray:
+def _as_array(tensor: Tensor) -> np.ndarray:
+    if tensor.is_floating_point() and tensor.dtype != torch.float64:
+        tensor = tensor.float()  # numpy has no bfloat16
+    array = tensor.numpy(force=True)
+    return array.transpose(1, 2, 0) if array.ndim == 3 else array
+
+
+def _from_array(array: np.ndarray, side: Side, max_pixels: int) -> Picture:
     require(
         array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4)),
         "an image needs 1, 3 or 4 channels (last in an array, first in a tensor), "
         f"not the shape {array.shape}",
     )
-    require(array.shape[0] * array.shape[1] <= MAX_PIXELS, f"has over {MAX_PIXELS:,} pixels")
-    if array.dtype != np.uint8:
-        require(np.isfinite(array).all() and array.min() >= 0, "has negative or undefined pixels")
-        top = float(array.max())
-        white = 1 if top < 2 else 255 if top <= 255 else 2 ** int(top).bit_length() - 1
-        array = np.rint(array * (255 / white)).astype(np.uint8)
-    if array.ndim == 3 and array.shape[2] == 4:
-        return _from_pillow(Image.fromarray(array))
-    grey = array.ndim == 2 or array.shape[2] == 1
-    array = np.ascontiguousarray(array)
-    return cv2.cvtColor(array, cv2.COLOR_GRAY2RGB) if grey else array
+    height, width = array.shape[:2]
+    _require_within((width, height), max_pixels)
+    require(array.size, f"{width}×{height} pixels is empty")
+    array = eight_bit(array)
+    if array.shape[2:] == (3,) and min(height, width) < 2 * _least(side, (height, width)):
+        return Picture(np.ascontiguousarray(array))  # as it is wanted already: no copy
+    image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+    return _from_pillow(image, side, image.size)
+
+
+def _require_within(size: tuple[int, int], max_pixels: int) -> None:
+    require(size[0] * size[1] <= max_pixels, f"has over {max_pixels:,} pixels")
+
+
+def _upright_size(stored_size: tuple[int, int], turn: int) -> tuple[int, int]:
+    """From Pillow's width and height, as stored, to the upright height and width."""
+    width, height = stored_size
+    return (width, height) if turn in SIDEWAYS else (height, width)
+
+
+def _least(side: Side, size: tuple[int, int]) -> int:
+    return side(*size) if callable(side) else side
+
+
+def _reduced(image: Image.Image, factor: int) -> Image.Image:
+    return image.reduce(factor) if factor > 1 else image
+
+
+def _rgb(image: Image.Image) -> np.ndarray:
+    """A writable ``(H, W, 3)`` array of an image in mode L or RGB."""
+    if image.mode == "L":
+        return cv2.cvtColor(np.asarray(image), cv2.COLOR_GRAY2RGB)
+    # Pillow keeps four bytes a pixel, and OpenCV drops the fourth in half the time that it does.
+    padded = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
+    return cv2.cvtColor(padded.reshape(image.height, image.width, 4), cv2.COLOR_RGBA2RGB)
+
+
+def _is_flat(pixels: np.ndarray) -> bool:
+    values = pixels.reshape(-1)
+    return np.array_equal(values[3:], values[:-3])
