@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from ..quaternion import from_rgb, multiply
 from .features import ColourProfile, relative_log, row_profile
 from .resample import blur
-from .stage import Count, Stage
+from .stage import Count, Natural, Stage
 
 
 class QuaternionConv(Stage):
@@ -15,12 +15,23 @@ class QuaternionConv(Stage):
 
     Maps are ``(N, 4 × channels, H, W)``: all real parts, then all i, j and k parts. It has a
     quarter of the weights of a real convolution of that size.
+
+    Args:
+        inputs: Quaternion channels in, so a colour image is 1.
+        outputs: Quaternion channels out.
+        kernel: The side of the square kernel.
+        stride: The step between outputs.
+        padding: Zeros added on every side. By default, half the kernel, rounded down.
+
+    >>> QuaternionConv(1, 8, kernel=5, padding=0)(torch.rand(2, 4, 32, 32)).shape
+    torch.Size([2, 32, 28, 28])
     """
 
     inputs: Count
     outputs: Count
     kernel: Count = 3
     stride: Count = 1
+    padding: Natural | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,7 +45,8 @@ class QuaternionConv(Stage):
             self.weight[:, :, :, None], units, 0
         )  # (part, out, in, part, kernel, kernel)
         real = real.transpose(2, 3).flatten(0, 1).flatten(1, 2)
-        return F.conv2d(maps, real, self.bias, self.stride, self.kernel // 2)
+        padding = self.kernel // 2 if self.padding is None else self.padding
+        return F.conv2d(maps, real, self.bias, self.stride, padding)
 
 
 class QuaternionFrontEnd(Stage):

@@ -132,6 +132,15 @@ def test_a_quaternion_convolution_is_a_sum_of_hamilton_products():
     assert torch.allclose(layer(maps).view(4, 3, 2, 2), expected, atol=1e-6)
 
 
+def test_a_quaternion_convolution_pads_with_zeros_by_half_its_kernel_or_as_asked():
+    maps = torch.randn(1, 4, 6, 6)
+    default, bare, wide = (nn.QuaternionConv(1, 2, padding=padding) for padding in (None, 0, 2))
+    for layer in bare, wide:
+        layer.load_state_dict(default.state_dict())
+    assert torch.allclose(default(maps), bare(torch.nn.functional.pad(maps, [1] * 4)), atol=1e-6)
+    assert torch.allclose(wide(maps), bare(torch.nn.functional.pad(maps, [2] * 4)), atol=1e-6)
+
+
 @pytest.mark.parametrize(
     "setting",
     [{"alpha": 1.5}, {"filter": "best"}, {"scales": []}, {"reach": 1.5}, {"alpha": math.nan}],
