@@ -1,7 +1,7 @@
 """Blurring and zooming as two small matrix products, which beat convolutions at these sizes."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 import torch
@@ -10,11 +10,28 @@ from torch import Tensor
 T = TypeVar("T")
 
 LUMA = (0.299, 0.587, 0.114)
+CACHED_CONSTANTS = 256
+LARGE_PRODUCT = 20_000_000  # multiplications, from which oneDNN repays its slower start
 
 
 def constant(function: Callable[..., T]) -> Callable[..., T]:
-    """Cache tensors that depend only on sizes, in a form that can also serve training."""
-    return functools.lru_cache(maxsize=256)(torch.inference_mode(False)(function))
+    """Cache tensors that depend only on sizes, and on nothing about the call that came first."""
+
+    @functools.lru_cache(CACHED_CONSTANTS)
+    def cached(default_dtype: torch.dtype, *arguments: Hashable) -> T:
+        with torch.inference_mode(False), torch.device("cpu"), torch.autocast("cpu", enabled=False):
+            return function(*arguments)
+
+    @functools.wraps(function)
+    def lookup(*arguments: Hashable) -> T:
+        return function(*arguments) if tracing() else cached(torch.get_default_dtype(), *arguments)
+
+    return lookup
+
+
+def tracing() -> bool:
+    """Whether new tensors are stand-ins without values, as under ``torch.export``."""
+    return torch.compiler.is_compiling() or type(torch.empty(0)) is not Tensor
 
 
 def to_grey(images: Tensor) -> Tensor:
@@ -61,7 +78,7 @@ def project(vectors: Tensor, basis: Tensor) -> Tensor:
     A large one is written as a 1×1 convolution, which goes to oneDNN. A matrix product goes to
     MKL, which starts sooner but runs at half the speed on AMD processors.
     """
-    if vectors.numel() * len(basis) < 20_000_000 or not vectors.is_cpu:
+    if tracing() or not vectors.is_cpu or vectors.numel() * len(basis) < LARGE_PRODUCT:
         return vectors @ basis.T
     pixels = vectors.reshape(1, -1, 1, vectors.shape[-1]).permute(0, 3, 1, 2)
     products = torch.conv2d(pixels, basis[:, :, None, None])
