@@ -199,7 +199,7 @@ def test_the_bozorgtabar_experiment_makes_every_table_and_figure(qface, folder_o
         "output_dir=b",
     )
     assert (done.code, figures("b")["model"]) == (0, "flda_ffnn_paper")
-    assert Path("b/images-per-person.csv").read_text().startswith("variant,1,2\n")
+    assert Path("b/images-per-person.csv").read_text().startswith("variant,1,2,")
     assert len(list(Path("b").glob("*.pdf"))) == 2
 
 

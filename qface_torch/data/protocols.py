@@ -1,7 +1,7 @@
 """Protocols: which photos are enrolled, and which are probes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -39,6 +39,7 @@ class Protocol:
         check_settings(self)
 
     def split(self, samples: Sequence[Sample], seed: int) -> Split:
+        """Choose the photos to enrol, and the probes."""
         random = np.random.default_rng(seed)
         photos = defaultdict(list)
         for sample in samples:
@@ -48,7 +49,8 @@ class Protocol:
             p for p in sorted(photos) if not given or any(s.split == "train" for s in photos[p])
         ]
         require(people, "nobody to enrol: the manifest has no train rows")
-        self._check_count(max(map(len, photos.values())), given)
+        most = max(map(len, photos.values()))
+        self._check_count(most, given)
         strangers = self.strangers
         if strangers is None:
             strangers = len(people) // 10 if self.name == "degraded" and not given else 0
@@ -63,8 +65,40 @@ class Protocol:
             pool = enrolled + [s for s in samples if s.person not in known]
             return Split(enrolled, self._degraded(pool, random, seed))
         probes = [s for s in samples if id(s) not in chosen]
-        require(probes, "no probes are left: every photo would be enrolled")
+        require(probes, f"no probes are left: {self._why_no_probes(given, most)}")
         return Split(enrolled, probes)
+
+    def around(
+        self, enrolled: list[Sample], others: list[Sample], known: Container[str], seed: int
+    ) -> Split:
+        """The probes for a gallery that is already made, of the people in ``known``.
+
+        The data set's photos are the ``enrolled`` ones, which it holds, and the ``others``.
+        """
+        if self.name == "holdout":
+            require(
+                others,
+                "no probes are left: the checkpoint has enrolled every one of these photos; "
+                "give it others, or use protocol=degraded to probe with noisy copies",
+            )
+            return Split(enrolled, others)
+        require(
+            enrolled,
+            "protocol=degraded probes with enrolled photos, but the checkpoint holds others; "
+            "use protocol=holdout",
+        )
+        pool = enrolled + [sample for sample in others if sample.person not in known]
+        return Split(enrolled, self._degraded(pool, np.random.default_rng(seed), seed))
+
+    def _why_no_probes(self, given: bool, most: int) -> str:
+        if given:
+            return "the manifest has no test rows; mark some, or remove its split column"
+        if most > 1:
+            return f"every photo would be enrolled; set protocol.train_per_person below {most}"
+        return (
+            "everyone has one photo, which is enrolled; add a second photo of each person, "
+            "or use protocol=degraded to probe with noisy copies"
+        )
 
     def _check_count(self, most: int, given: bool) -> None:
         if (count := self.train_per_person) is not None:

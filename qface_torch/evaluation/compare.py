@@ -1,182 +1,210 @@
-"""``qface compare``: finished runs in one table and one figure."""
+"""``qface compare``: finished runs in one table, with their curves overlaid."""
 
 import json
+import re
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..console import print_table, say
+from ..console import say
 from ..errors import QFaceError, require, warn
-from ..text import printable, write_csv
+from ..text import write_csv
 from . import metrics, plots
+from .curves import curves, save_curves
 from .scores import Outcome, read_scores
-from .summary import percent
+from .summary import LABELS
+from .tables import MISSING, Estimate, latex, percent, print_in_parts
+
+Record = dict[str, Any]  # a row of comparison.csv
 
 TIMES = ("enroll_seconds", "probe_ms")
-LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "^": r"\textasciicircum{}",
-    "~": r"\textasciitilde{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "[": "{[}",
-    "±": r"$\pm$",
-    "Δ": r"$\Delta$",
-    "–": "--",
-}
+PAIRED = ("rank1", "accuracy")  # the rates whose differences the table has room for
+MOST_CURVES = 14  # that a reader can tell apart in one figure
+SWEEP_RUN = re.compile(r"\d+-.+")
 
 
-class Run(NamedTuple):
+@dataclass(eq=False)
+class Run:
     folder: Path
     figures: dict[str, Any]
     outcomes: list[Outcome]
-    overrides: list[str]
 
 
 def compare_runs(folders: Sequence[Path], style: str, output: Path) -> None:
-    """Print the table, and save it and the figure in ``output``. A folder may be a sweep."""
-    runs = [_read(run) for folder in folders for run in _runs_in(folder)]
-    rates = [r for r in metrics.RATES if any(run.figures[r] is not None for run in runs)]
-    records = [
-        _record(name, run, runs[0], rates) for name, run in zip(_names(runs), runs, strict=True)
-    ]
+    """Print the runs' table in ``style`` (table, csv or latex), and save it and their figures.
+
+    Each of ``folders`` is a run's, a sweep's or an experiment's.
+    """
+    found = [_read(run) for folder in folders for run in _runs_in(folder)]
+    runs = dict(zip(_names(found), found, strict=True))
+    rates = [r for r in metrics.RATES if any(run.figures[r] is not None for run in found)]
+    records = [_record(name, runs, rates) for name in runs]
     columns, rows = _table(records, rates)
     output.mkdir(parents=True, exist_ok=True)
     with (output / "comparison.csv").open("w", encoding="utf-8", newline="") as file:
         write_csv(file, list(records[0]), records)
-    with (output / "comparison.tex").open("w", encoding="utf-8") as file:
-        _write_latex(file, columns, rows)
-    figure = _figure(records, rates)
-    for suffix in ("pdf", "png"):
-        figure.savefig(output / f"comparison.{suffix}", dpi=200)
+    (output / "comparison.tex").write_text(latex(columns, rows), encoding="utf-8")
+    summary = _figure(records, rates)
+    overlaid = curves({name: runs[name].outcomes for name in list(runs)[:MOST_CURVES]})
+    for kind in plots.FORMATS:
+        plots.save(summary, output / f"comparison.{kind}")
+        save_curves(overlaid, output, kind)
     if style == "csv":
         write_csv(sys.stdout, list(records[0]), records)
     elif style == "latex":
-        _write_latex(sys.stdout, columns, rows)
+        print(latex(columns, rows), end="")
     else:
-        print_table(
-            columns, rows, "Percent, with 95% intervals. Δ is paired, against the first run."
-        )
-    say(f"Wrote comparison.csv, .tex, .pdf and .png to {output}")
+        print_in_parts(columns, rows, "Percent, with 95% intervals. Δ is paired, probe by probe.")
+        print(*(f"{key}: {LABELS[key]}" for key in columns if key in LABELS), sep="\n")
+    if len(runs) > MOST_CURVES:
+        say(f"The curves show the first {MOST_CURVES} runs; name runs' folders to choose others")
+    names = ", ".join(["comparison", *overlaid])
+    say(f"Wrote comparison.csv and .tex, and {names} as .pdf and .png, to {output}")
 
 
 def _runs_in(folder: Path) -> list[Path]:
+    """The run in ``folder``, or else every run of the experiment or the sweep in it."""
     require(folder.is_dir(), f"{folder}: no such folder")
-    files = list(folder.glob("metrics.json")) or list(folder.glob("*/metrics.json"))
-    require(files, f"{folder}: holds no finished run (no metrics.json)")
-    return sorted((f.parent for f in files), key=lambda p: (len(p.name.split("-")[0]), p.name))
+    inner = _finished(folder)
+    if (folder / "metrics.json").is_file():
+        if inner:
+            warn(f"{folder} is a run itself, so the runs in its sub-folders are left out")
+        if variants := _finished(folder / "runs"):
+            listed = _figures(folder).get("runs", [run.name for run in variants])
+            return [folder / "runs" / name for name in listed]
+        return [folder]
+    require(inner, f"{folder}: holds no finished run (no metrics.json)")
+    for entry in sorted(folder.iterdir()):
+        if entry.is_dir() and entry not in inner and SWEEP_RUN.fullmatch(entry.name):
+            warn(f"{entry}: left out, since it did not finish")
+    return [run for entry in inner for run in _runs_in(entry)]
+
+
+def _finished(folder: Path) -> list[Path]:
+    """The sub-folders that hold a run, with a sweep's tenth after its ninth."""
+    runs = (file.parent for file in folder.glob("*/metrics.json"))
+    return sorted(runs, key=lambda run: (len(run.name.split("-")[0]), run.name))
+
+
+def _figures(folder: Path) -> dict[str, Any]:
+    try:
+        figures = json.loads((folder / "metrics.json").read_text())
+        wanted = ("dataset", "model", "protocol", *metrics.RATES, *TIMES)
+        return figures | {key: figures[key] for key in wanted}
+    except (ValueError, KeyError, TypeError) as error:
+        raise QFaceError(f"{folder}: its metrics.json is damaged ({error!r})") from error
 
 
 def _read(folder: Path) -> Run:
     try:
-        figures = json.loads((folder / "metrics.json").read_text())
-        wanted = ("dataset", "model", "protocol", *metrics.RATES, *TIMES)
-        return Run(
-            folder,
-            {key: figures[key] for key in wanted},
-            read_scores(folder / "scores.csv"),
-            figures.get("overrides", []),
-        )
+        outcomes = read_scores(folder / "scores.csv")
     except (ValueError, KeyError, TypeError) as error:
-        raise QFaceError(
-            f"{folder}: its metrics.json or scores.csv is damaged ({error!r})"
-        ) from error
+        raise QFaceError(f"{folder}: its scores.csv is damaged ({error!r})") from error
+    figures = _figures(folder)
+    require(
+        len(outcomes) == figures.get("probes"),
+        f"{folder}: its scores.csv is damaged, or is not of the run in its metrics.json",
+    )
+    return Run(folder, figures, outcomes)
 
 
 def _names(runs: Sequence[Run]) -> list[str]:
-    """The model's name and, where that is not enough, the data set and what was varied."""
+    """The model's name and, where that is not enough, whatever else tells the runs apart."""
     datasets = {run.figures["dataset"] for run in runs}
-    mixed = len(datasets) > 1 or "mpik-standin" in datasets
-    names = [run.figures["model"] + f" on {run.figures['dataset']}" * mixed for run in runs]
-    varied = []
-    for name, run in zip(names, runs, strict=True):
-        alike = [set(other.overrides) for n, other in zip(names, runs, strict=True) if n == name]
-        own = [o for o in run.overrides if not all(o in overrides for overrides in alike)]
-        varied.append(f"{name} ({', '.join(own)})" if own else name)
-    return [
-        n if varied.count(n) == 1 else f"{n} ({run.folder.name})"
-        for n, run in zip(varied, runs, strict=True)
-    ]
+    say_dataset = len(datasets) > 1 or "mpik-standin" in datasets
+    say_protocol = len({run.figures["protocol"] for run in runs}) > 1
+    names = []
+    for figures in (run.figures for run in runs):
+        variant = figures.get("variant") or figures["protocol"] * say_protocol
+        dataset = f" on {figures['dataset']}" * say_dataset
+        names.append(figures["model"] + dataset + f", {variant}" * bool(variant))
+    overrides = [run.figures.get("overrides", []) for run in runs]
+    details = []
+    for name, own in zip(names, overrides, strict=True):
+        alike = [theirs for other, theirs in zip(names, overrides, strict=True) if other == name]
+        details.append(", ".join(o for o in own if not all(o in theirs for theirs in alike)))
+    names = [f"{n} ({detail})" if detail else n for n, detail in zip(names, details, strict=True)]
+    for marks in ([run.folder.name for run in runs], range(1, len(runs) + 1)):
+        names = [
+            name if names.count(name) == 1 else f"{name} ({mark})"
+            for name, mark in zip(names, marks, strict=True)
+        ]
+    return names
 
 
-def _record(name: str, run: Run, baseline: Run, rates: Sequence[str]) -> dict[str, Any]:
+def _record(name: str, runs: dict[str, Run], rates: Sequence[str]) -> Record:
+    """A run's figures, and its differences from the first run that had the same probes."""
+    run = runs[name]
+    first = next(iter(runs.values()))
+    against = next(
+        n for n, other in runs.items() if metrics.same_probes(run.outcomes, other.outcomes)
+    )
+    baseline = runs[against]
+    if baseline is run and run is not first and "variant" not in run.figures:
+        warn(f"{run.folder} has other probes than {first.folder}, so it has no paired difference")
     record = {"run": name} | {key: run.figures[key] for key in ("dataset", "protocol", *TIMES)}
-    alike = run.figures["protocol"] == baseline.figures["protocol"]
     for rate in rates:
         low, high = metrics.interval(run.outcomes, rate) or (None, None)
-        paired = (
-            alike
-            and run is not baseline
-            and metrics.paired_difference(run.outcomes, baseline.outcomes, rate)
+        paired = baseline is not run and metrics.paired_difference(
+            run.outcomes, baseline.outcomes, rate
         )
         difference, margin = paired or (None, None)
         record |= {rate: run.figures[rate], f"{rate}_low": low, f"{rate}_high": high}
         record |= {f"{rate}_difference": difference, f"{rate}_difference_margin": margin}
-    if run is not baseline and record["accuracy_difference"] is None:
-        warn(
-            f"{run.folder} has other probes than {baseline.folder}, so it has no paired difference"
-        )
-    return record
+    record["eer"] = metrics.mean(metrics.repeat_equal_error_rates(run.outcomes))
+    return record | {"against": None if baseline is run else against}
 
 
-def _table(
-    records: Sequence[dict[str, Any]], rates: Sequence[str]
-) -> tuple[list[str], list[list[str]]]:
-    paired = [rate for rate in rates if rate in ("rank1", "accuracy")]
-
-    def value(record: dict[str, Any], rate: str) -> str:
-        mean, low, high = (percent(record[rate + part], 1) for part in ("", "_low", "_high"))
-        return "–" if record[rate] is None else f"{mean} ({low}–{high})"
-
-    def difference(record: dict[str, Any], rate: str) -> str:
-        mean, margin = record[f"{rate}_difference"], record[f"{rate}_difference_margin"]
-        return "–" if mean is None else f"{100 * mean:+.1f} ± {100 * margin:.1f}"
-
-    rows = [
-        [
-            record["run"],
-            *(value(record, rate) for rate in rates),
-            *(difference(record, rate) for rate in paired),
-            *("–" if record[time] is None else f"{record[time]:.2f}" for time in TIMES),
-        ]
-        for record in records
-    ]
-    return ["run", *rates, *(f"Δ {rate}" for rate in paired), *TIMES], rows
+def _table(records: Sequence[Record], rates: Sequence[str]) -> tuple[list[str], list[list[Any]]]:
+    """The columns that some run has a figure in, and a row for each run."""
+    cells: dict[str, list[Any]] = {"run": [record["run"] for record in records]}
+    for rate in rates:
+        cells[rate] = [_estimate(record, rate) for record in records]
+    cells["eer"] = [percent(record["eer"]) for record in records]
+    for rate in PAIRED:
+        cells[f"Δ {rate}"] = [_difference(record, rate) for record in records]
+    if any(record["against"] not in (None, records[0]["run"]) for record in records):
+        row = {name: f"row {number}" for number, name in enumerate(cells["run"], 1)}
+        cells["Δ against"] = [row.get(record["against"], MISSING) for record in records]
+    for time in TIMES:
+        cells[time] = [MISSING if r[time] is None else f"{r[time]:.2f}" for r in records]
+    cells = {name: column for name, column in cells.items() if set(column) != {MISSING}}
+    return list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
 
 
-def _write_latex(file: TextIO, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    head, *body = (
-        " & ".join(printable(cell).translate(str.maketrans(LATEX)) for cell in row) + r" \\"
-        for row in (columns, *rows)
-    )
-    start = r"\begin{tabular}{l" + "r" * (len(columns) - 1) + "}"
-    print(
-        start, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", sep="\n", file=file
-    )
+def _estimate(record: Record, rate: str) -> Estimate:
+    return Estimate(record[rate], (record[f"{rate}_low"], record[f"{rate}_high"]))
 
 
-def _figure(records: Sequence[dict[str, Any]], rates: Sequence[str]) -> Figure:
-    shown = [rate for rate in ("rank1", "dir_at_1pct_fpir") if rate in rates] or ["accuracy"]
-    titles = {
-        "rank1": "Rank-1, %",
-        "dir_at_1pct_fpir": "DIR at 1% FPIR, %",
-        "accuracy": "Accuracy, %",
-    }
-    size = (7 / (len(shown) + 1), 0.8 + 0.3 * len(records))
-    figure, axes = plots.panels(1, len(shown) + 1, size, sharey=True)
-    for place, record in enumerate(records):
-        for one, rate in zip(axes, shown, strict=False):
+def _difference(record: Record, rate: str) -> str:
+    if (mean := record.get(f"{rate}_difference")) is None:
+        return MISSING
+    return f"{100 * mean:+.1f} ± {100 * record[f'{rate}_difference_margin']:.1f}"
+
+
+def _figure(records: Sequence[Record], rates: Sequence[str]) -> Figure:
+    """A row for each run: its main rates with their intervals, and its time."""
+    titles = {"rank1": "Rank-1, %", "dir_at_1pct_fpir": "DIR at 1% FPIR, %"}
+    titles = {rate: titles[rate] for rate in titles if rate in rates} or {"accuracy": "Accuracy, %"}
+    names = [plots.label(record["run"]) for record in records]
+    width = 6 + max(map(len, names)) / plots.LEGEND_CHARACTERS_PER_INCH
+    size = (width / (len(titles) + 1), 0.8 + 0.3 * len(records))
+    figure, axes = plots.panels(1, len(titles) + 1, size, sharey=True)
+    for one, (rate, title) in zip(axes, titles.items(), strict=False):
+        one.set_xlabel(title)
+        for place, record in enumerate(records):
             if (mean := record[rate]) is not None:
                 bars = [[100 * abs(record[rate + end] - mean)] for end in ("_low", "_high")]
                 one.errorbar(
                     100 * mean, place, xerr=bars, fmt="o", capsize=3, color=plots.BLUE, markersize=4
                 )
-            one.set_xlabel(titles[rate])
-        axes[-1].barh(place, record["probe_ms"], 0.5, color=plots.GREY)
+    places = range(len(records))
+    axes[-1].barh(places, [record["probe_ms"] for record in records], 0.5, color=plots.GREY)
     axes[-1].set_xlabel("Time for a probe, ms")
-    axes[0].set_yticks(range(len(records)), [plots.label(record["run"]) for record in records])
+    axes[0].set_yticks(places, names)
     axes[0].set_ylim(len(records) - 0.5, -0.5)
     return figure

@@ -40,8 +40,12 @@ def trials(outcomes: Outcomes, rate: str) -> list[tuple[Outcome, bool]]:
     return [(o, o.right) for o in (known if rate == "dir" else outcomes)]
 
 
+def repeats(outcomes: Outcomes) -> list[list[Outcome]]:
+    return list(grouped(outcomes, lambda o: o.repeat).values())
+
+
 def by_repeat(outcomes: Outcomes, rate: str) -> list[list[tuple[Outcome, bool]]]:
-    return [trials(group, rate) for group in grouped(outcomes, lambda o: o.repeat).values()]
+    return [trials(repeat, rate) for repeat in repeats(outcomes)]
 
 
 def repeat_rates(outcomes: Outcomes, rate: str) -> list[float | None]:
@@ -63,27 +67,39 @@ def interval(outcomes: Outcomes, rate: str) -> tuple[float, float] | None:
     if (p := mean_rate(outcomes, rate)) is None:
         return None
     n = len({o.path for repeat in by_repeat(outcomes, rate) for o, _ in repeat})
-    centre, half = p + Z95**2 / (2 * n), Z95 * math.sqrt(p * (1 - p) / n + (Z95 / (2 * n)) ** 2)
+    centre = p + Z95**2 / (2 * n)
+    half = Z95 * math.sqrt(p * (1 - p) / n + (Z95 / (2 * n)) ** 2)
     low, high = ((centre + sign * half) / (1 + Z95**2 / n) for sign in (-1, 1))
     return max(0, min(low, p)), min(1, max(high, p))
 
 
+def same_probes(run: Outcomes, other: Outcomes) -> bool:
+    """Whether two runs asked about the same photos, in the same order, and knew the same people."""
+    return len(run) == len(other) and all(
+        (a.repeat, a.path, a.enrolled, a.extras.get("degradation"))
+        == (b.repeat, b.path, b.enrolled, b.extras.get("degradation"))
+        for a, b in zip(run, other, strict=True)
+    )
+
+
 def paired_difference(run: Outcomes, baseline: Outcomes, rate: str) -> tuple[float, float] | None:
     """``run`` less ``baseline`` on the same probes, and its 95% margin, clustered by photo."""
-    if [(o.repeat, o.path, o.enrolled) for o in run] != [
-        (o.repeat, o.path, o.enrolled) for o in baseline
-    ]:
+    if not same_probes(run, baseline):
         return None
-    repeats = [
+    pairs = [
         (a, b) for a, b in zip(by_repeat(run, rate), by_repeat(baseline, rate), strict=True) if a
     ]
-    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
-    for ours, theirs in repeats:
+    gains: dict[str, float] = defaultdict(float)
+    shares: dict[str, float] = defaultdict(float)
+    for ours, theirs in pairs:
+        share = 1 / (len(ours) * len(pairs))
         for (outcome, hit), (_, other) in zip(ours, theirs, strict=True):
-            totals[outcome.path] += np.array([hit - other, 1]) / (len(ours) * len(repeats))
-    if not totals:
+            gains[outcome.path] += share * (hit - other)
+            shares[outcome.path] += share
+    if not gains:
         return None
-    differences, weights = np.stack(list(totals.values())).T
+    differences = np.array(list(gains.values()))
+    weights = np.array(list(shares.values()))
     difference = differences.sum()
     return float(difference), Z95 * float(np.linalg.norm(differences - difference * weights))
 
@@ -117,8 +133,47 @@ def dir_curve(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
     return roc(np.array(named), np.array([o.best for o in outcomes if not o.enrolled]))
 
 
+def det_curve(outcomes: Outcomes) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of best other people accepted, and of true people rejected, at each threshold."""
+    false, true = roc(*genuine_and_impostor(outcomes))
+    return false, 1 - true
+
+
+def equal_error_rate(outcomes: Outcomes) -> float | None:
+    """Where the two rates of :func:`det_curve` meet, or None without both kinds of score."""
+    if not all(len(scores) for scores in genuine_and_impostor(outcomes)):
+        return None
+    accepted, rejected = det_curve(outcomes)
+    return float(np.interp(0, accepted - rejected, accepted))
+
+
+def repeat_equal_error_rates(outcomes: Outcomes) -> list[float | None]:
+    return [equal_error_rate(repeat) for repeat in repeats(outcomes)]
+
+
+def rates_at(outcomes: Outcomes, thresholds: np.ndarray) -> dict[str, np.ndarray]:
+    """What the rates would have been at each of ``thresholds``, as means over the repeats.
+
+    The keys are ``accuracy``, ``dir``, ``fpir``, and the two ways to miss a known face:
+    ``misnamed`` and ``turned_away``. A rate with no probes to measure it is left out.
+    """
+    rates = defaultdict(list)
+    for repeat in repeats(outcomes):
+        named = np.array([o.best for o in repeat]) > thresholds[:, None]  # (thresholds, probes)
+        known = np.array([o.enrolled for o in repeat])
+        first = np.array([o.true_rank == 1 for o in repeat])
+        for rate, hits in {
+            "dir": (named & first)[:, known],
+            "misnamed": (named & ~first)[:, known],
+            "turned_away": ~named[:, known],
+            "fpir": named[:, ~known],
+            "accuracy": np.where(known, named & first, ~named),
+        }.items():
+            if hits.size:
+                rates[rate].append(hits.mean(1))
+    return {rate: np.mean(values, 0) for rate, values in rates.items()}
+
+
 def accuracy_at(outcomes: Outcomes, thresholds: np.ndarray) -> np.ndarray:
     """``accuracy`` at each of ``thresholds``."""
-    named = np.array([o.best for o in outcomes]) > thresholds[:, None]
-    enrolled, first = np.array([(o.enrolled, o.true_rank == 1) for o in outcomes]).T
-    return np.where(enrolled, named & first, ~named).mean(1)
+    return rates_at(outcomes, thresholds)["accuracy"]

@@ -1,20 +1,37 @@
-"""Plots of probes' outcomes. They never touch pyplot, so they need no display."""
+"""The house style of figures, and their files. Nothing touches pyplot, so no display is needed."""
 
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from itertools import cycle, product
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-from matplotlib.axes import Axes
+import matplotlib
 from matplotlib.figure import Figure
 
 from ..text import printable
-from . import metrics
-from .metrics import Outcomes
+from .files import write_private
 
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#6b7280"
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREY = "#6b7280"
+COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+DASHES = ("-", "--", ":")
+
+PANEL = (5.2, 3.3)  # inches
+LEGEND_LINE = 0.2  # inches
+LEGEND_CHARACTERS_PER_INCH = 12
+FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"dpi": 150, "pil_kwargs": {"compress_level": 3}},
+    "pdf": {"dpi": 200, "metadata": {"CreationDate": None}},  # so that a run repeats exactly
+}
 
 
 def panels(
-    rows: int, columns: int, size: tuple[float, float] = (5.2, 3.3), **options: Any
+    rows: int, columns: int, size: tuple[float, float] = PANEL, **options: Any
 ) -> tuple[Figure, list[Any]]:
     """A figure of ``rows`` × ``columns`` axes, each ``size`` inches, in the house style."""
     figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
@@ -27,73 +44,45 @@ def panels(
     return figure, axes
 
 
+def styles() -> Iterator[dict[str, str]]:
+    """A colour and a dash for each line in turn."""
+    return cycle({"color": c, "linestyle": dash} for dash, c in product(DASHES, COLOURS))
+
+
 def label(text: str) -> str:
-    """Users' text, safe from matplotlib's mathematics."""
-    return printable(text).replace("$", r"\$")
+    """Users' text, safe from matplotlib's mathematics, and not hidden for starting with ``_``."""
+    return " " * text.startswith("_") + printable(text).replace("$", r"\$")
 
 
-def curves(outcomes: Outcomes, people: int) -> Figure:
-    """CMC, ROC, DIR against FPIR, and the score histograms, with all repeats pooled."""
-    figure, axes = panels(2, 2)
-    genuine, impostor = metrics.genuine_and_impostor(outcomes)
-    strangers = sum(not o.enrolled for o in outcomes)
-    titles = ("CMC", "ROC", "DIR against FPIR", "Scores")
-    needs = (
-        len(genuine),
-        len(genuine) and len(impostor),
-        len(genuine) and strangers,
-        len(impostor),
+def legend(figure: Figure) -> None:
+    """Name the first panel's lines below all the panels, where no curve can be covered."""
+    handles, names = figure.axes[0].get_legend_handles_labels()
+    room = int(LEGEND_CHARACTERS_PER_INCH * figure.get_figwidth())
+    handle = 6  # characters
+    columns = max(1, min(len(names), room // (max(map(len, names)) + handle)))
+    names = [textwrap.fill(name, room) for name in names]
+    lines = -(-sum(name.count("\n") + 1 for name in names) // columns)
+    figure.set_figheight(figure.get_figheight() + LEGEND_LINE * lines)
+    figure.legend(
+        handles, names, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
     )
-    for one, title, possible in zip(axes, titles, needs, strict=True):
-        one.set_title(title)
-        if not possible:
-            one.set_axis_off()
-            missing = (
-                "strangers (protocol.strangers)"
-                if title == titles[2] and not strangers
-                else "probes for it"
-            )
-            one.text(0.5, 0.5, f"This run has no {missing}.", ha="center", color=GREY)
-    if needs[0]:
-        ranks = np.arange(1, min(people, 20) + 1)
-        axes[0].plot(ranks, 100 * metrics.cmc(outcomes, len(ranks)), "o-", color=BLUE, markersize=3)
-        axes[0].set(
-            xlabel="rank", ylabel="found by that rank, %", xticks=ranks[:: 1 + len(ranks) // 11]
-        )
-        axes[0].set_ylim(
-            min(axes[0].get_ylim()[0], 99),
-            max(axes[0].get_ylim()[1], 100.05) if axes[0].get_ylim()[1] < 101 else 100.5,
-        )
-    if needs[1]:
-        _rate_curve(axes[1], *metrics.roc(genuine, impostor), len(impostor))
-        axes[1].set(xlabel="best other person accepted, %", ylabel="true person accepted, %")
-    if needs[2]:
-        _rate_curve(axes[2], *metrics.dir_curve(outcomes), strangers)
-        axes[2].set(xlabel="FPIR: strangers named, %", ylabel="DIR: named rightly, %")
-    if needs[3]:
-        _histograms(axes[3], genuine[np.isfinite(genuine)], impostor, outcomes[0].threshold)
-    return figure
 
 
-def _rate_curve(axes: Axes, false: np.ndarray, true: np.ndarray, count: int) -> None:
-    least = 100 / count / 2
-    axes.step(
-        np.append(np.maximum(100 * false, least), 100),
-        100 * np.append(true, true[-1]),
-        where="post",
-        color=BLUE,
-    )
-    lowest = 100 * true[false == 0].max()
-    axes.set(xscale="log", xlim=(least, 100), ylim=(max(-1, min(lowest, 99) - 1), 100.3))
-    axes.xaxis.set_major_formatter("{x:g}")
+def render(figure: Figure, kind: str) -> bytes:
+    """The bytes of ``figure`` as a ``png`` or a ``pdf``."""
+    data = io.BytesIO()
+    # Publishers refuse matplotlib's default Type 3 fonts.
+    with matplotlib.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script
+        figure.savefig(data, format=kind, **FORMATS[kind])
+    figure.set_layout_engine(None)  # it is laid out now, which is most of the work
+    return data.getvalue()
 
 
-def _histograms(axes: Axes, genuine: np.ndarray, impostor: np.ndarray, threshold: float) -> None:
-    edges = np.histogram_bin_edges(np.concatenate([genuine, impostor, [threshold]]), 50)
-    for scores, name, colour in (genuine, "genuine", BLUE), (impostor, "best impostor", ORANGE):
-        axes.stairs(
-            np.histogram(scores, edges)[0], edges, fill=True, color=colour, alpha=0.6, label=name
-        )
-    axes.axvline(threshold, color="black", linestyle="--", linewidth=1, label="threshold")
-    axes.set(xlabel="score", ylabel="probes")
-    axes.legend(frameon=False)
+def save(figure: Figure, file: Path) -> None:
+    """Write ``figure`` in the format that ``file`` names. One that shows photos is kept private."""
+    data = render(figure, file.suffix[1:])
+    if any(axes.images for axes in figure.axes):
+        write_private(file, data)
+    else:
+        file.write_bytes(data)

@@ -3,34 +3,89 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .metrics import RATES
+from .tables import percent as percent
+
+Figures = Mapping[str, Any]  # the contents of metrics.json
 
 STANDIN = (
     "These are rendered stand-in heads: they show speed and plumbing, not accuracy on faces. "
     "For real MPIK images, add dataset.root=FOLDER."
 )
-
-
-def percent(rate: float | None, digits: int = 2) -> str:
-    return "–" if rate is None else f"{100 * rate:.{digits}f}"
+LABELS = {
+    "rank1": "known faces, best match right",
+    "accuracy": "all faces answered rightly",
+    "dir": "known faces named rightly",
+    "fpir": "strangers given a name",
+    "dir_at_1pct_fpir": "known named if 1% of strangers are",
+    "eer": "equal error rate",
+    "enroll_seconds": "time to enrol everyone",
+    "probe_ms": "time to answer one photo",
+    "probes": "questions asked, a photo each",
+    "no_face": "questions with no face found",
+}
+UNITS = {"enroll_seconds": "s", "probe_ms": "ms"}
+COUNTS = ("probes", "no_face")
 
 
 def span(interval: tuple[float, float] | None) -> str:
-    return "" if interval is None else f"{100 * interval[0]:.1f} to {100 * interval[1]:.1f}"
+    return "" if interval is None else " to ".join(percent(end, 1) for end in interval)
 
 
-def title(figures: Mapping[str, Any]) -> str:
+def counted(number: int, one: str, many: str = "") -> str:
+    """``number`` with its noun.
+
+    >>> counted(1, "person", "people"), counted(1260, "photo")
+    ('1 person', '1,260 photos')
+    """
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def title(figures: Figures) -> str:
     return f"{figures['model']} on {figures['dataset']}, {figures['protocol']}"
 
 
-def headline(figures: Mapping[str, Any]) -> tuple[list[str], list[list[str]]]:
-    """The columns and rows of the short table that every run prints."""
+def headline(figures: Figures) -> tuple[list[str], list[list[str]]]:
+    """The columns and rows of the short table that every run prints: what it could measure."""
     rows = [
-        [f"{rate}, %", percent(figures[rate]), span(figures["intervals"][rate])] for rate in RATES
+        [label, key, _value(key, figures[key]), span(figures["intervals"].get(key))]
+        for key, label in LABELS.items()
+        if figures.get(key) is not None and (key not in COUNTS or figures[key])
     ]
-    for name in ("enroll_seconds", "probe_ms"):
-        rows.append([name, "–" if figures[name] is None else f"{figures[name]:.2f}", ""])
-    rows.append(["probes", str(figures["probes"]), ""])
-    if figures["no_face"]:
-        rows.append(["probes with no face", str(figures["no_face"]), ""])
-    return ["figure", "value", "95% interval"], rows
+    return ["figure", "key", "value", "95% interval"], rows
+
+
+def enrolled(counts: Figures) -> str:
+    people = counted(counts["enrolled_people"], "person", "people")
+    return f"{counted(counts['enrolled_photos'], 'photo')} of {people}"
+
+
+def probed(counts: Figures) -> str:
+    known = counted(counts["known_people"], "known person", "known people")
+    strangers = counted(counts["strangers"], "stranger")
+    if not counts["strangers"]:
+        return f"{counts['known_probes']:,} of {known}; no strangers"
+    if not counts["known_people"]:
+        return f"{counts['stranger_probes']:,} of {strangers}; no known people"
+    return (
+        f"{counts['known_probes']:,} of {known}, and {counts['stranger_probes']:,} of {strangers}"
+    )
+
+
+def facts(figures: Figures) -> dict[str, str]:
+    """What was run, and on what."""
+    counts = figures["counts"]
+    whole = counted(counts["people"], "person", "people")
+    source = figures["data"] or f"{figures['dataset']}, built in"
+    each = f", in the first of {figures['repeats']} repeats" * (figures["repeats"] > 1)
+    return {
+        "Command": figures["command"],
+        "Data": f"{source}: {counted(counts['photos'], 'photo')} of {whole}",
+        "Enrolled": enrolled(counts) + each,
+        "Probes": probed(counts) + each,
+    }
+
+
+def _value(key: str, value: float) -> str:
+    if key in COUNTS:
+        return f"{value:,}"
+    return f"{value:.2f} {UNITS[key]}" if key in UNITS else f"{percent(value)}%"

@@ -17,5 +17,6 @@ def run_experiment(name: str, trial: Trial, values: dict[str, Any], folder: Path
     notebook = Notebook(f"{experiment.TITLE} on {trial.dataset}", folder, values["preprocess"])
     result = experiment.run(notebook, replace(trial, logs=None), values["model"])
     notebook.close()
-    result.labels["model"] = values["model"]["name"]
+    del result.labels["variant"]
+    result.labels |= {"model": values["model"]["name"], "runs": notebook.runs}
     return result

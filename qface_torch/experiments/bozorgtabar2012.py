@@ -12,13 +12,14 @@ from ..data.images import frame
 from ..errors import require
 from ..evaluation import metrics, plots
 from ..evaluation.runs import Result, Trial
-from ..evaluation.summary import percent, span
+from ..evaluation.summary import span
+from ..evaluation.tables import Estimate, percent
 from ..nn.resample import to_grey
 from .notebook import Model, Notebook, Plan, changed
 
 TITLE = "Bozorgtabar et al. (2012)"
 PAPER = "the paper's pipeline"
-Results = dict[tuple[str, str], Result]
+RANK1 = "The share of known faces whose best match is right (rank1), in percent"
 
 
 def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
@@ -26,6 +27,7 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
         all(model.get(stage) for stage in ("truncation", "homomorphic", "network")),
         "experiment=bozorgtabar2012 needs a flda_ffnn model with all of its stages",
     )
+    base = PAPER if model["name"] == "flda_ffnn_paper" else model["name"]
     # Only rank1 is asked for, which no threshold affects.
     closed = replace(trial, calibrate=False, threshold=0.0)
     strong = preset("flda_ffnn_harsh")["homomorphic"]
@@ -49,10 +51,10 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
             "our default flda_ffnn": preset("flda_ffnn"),
         },
     }
-    plan: Plan = {(PAPER, ""): (trial, model)}
+    plan: Plan = {(base, ""): (trial, model)}
     plan |= {(name, ""): (closed, m) for table in tables.values() for name, m in table.items()}
     curves = {
-        PAPER: model,
+        base: model,
         "crisp LDA, nearest neighbour": changed(model, network=None, lda={"neighbours": 0}),
     }
     counts = _counts(trial)
@@ -61,7 +63,7 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
         plan |= {(name, f"{count} each"): (fewer, m) for name, m in curves.items()}
     results = notebook.run_all(plan)
 
-    main = results[PAPER, ""]
+    main = results[base, ""]
     notebook.figure(
         "The preprocessing stages",
         "One enrolled photo after each stage, over its histogram.",
@@ -70,17 +72,22 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
     for name, table in tables.items():
         notebook.table(
             name,
-            "Each row changes the paper's pipeline. Differences are paired, with 95% intervals.",
+            f"{RANK1}. Each row changes the first. Differences are paired, with 95% intervals.",
             ["variant", "rank1, %", "95% interval", "difference"],
-            [_row(row, results[row, ""], main) for row in (PAPER, *table)],
+            [_row(row, results[row, ""], main) for row in (base, *table)],
         )
     if counts:
         rates = {
-            n: [metrics.mean_rate(results[n, f"{c} each"].outcomes, "rank1") for c in counts]
+            n: [Estimate.of(results[n, f"{c} each"].outcomes, "rank1") for c in counts]
             for n in curves
         }
-        rows = [[name, *map(percent, values)] for name, values in rates.items()]
-        notebook.table("Images per person", "rank1, %.", ["variant", *map(str, counts)], rows)
+        rows = [[name, *values] for name, values in rates.items()]
+        notebook.table(
+            "Images per person",
+            f"{RANK1}, with 95% intervals.",
+            ["variant", *map(str, counts)],
+            rows,
+        )
         notebook.figure(
             "Accuracy against images per person", "The table above, drawn.", _curve(counts, rates)
         )
@@ -125,10 +132,11 @@ def _stages(result: Result) -> Figure:
     return figure
 
 
-def _curve(counts: list[int], rates: dict[str, list[float | None]]) -> Figure:
+def _curve(counts: list[int], rates: dict[str, list[Estimate]]) -> Figure:
     figure, (axes,) = plots.panels(1, 1)
-    for name, values in rates.items():
-        axes.plot(counts, 100 * np.array(values, float), "o-", label=name)
-    axes.set(xlabel="images per person", ylabel="rank1, %", xticks=counts)
-    axes.legend(frameon=False)
+    for (name, values), style in zip(rates.items(), plots.styles(), strict=False):
+        found = 100 * np.array([value.rate for value in values], float)
+        axes.plot(counts, found, marker="o", label=name, **style)
+    axes.set(xlabel="images per person", ylabel="best match right (rank1), %", xticks=counts)
+    plots.legend(figure)
     return figure

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,17 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from ..config import make_model
-from ..console import print_table, track
+from ..console import track
 from ..errors import QFaceWarning
+from ..evaluation import plots
 from ..evaluation.pages import Page
 from ..evaluation.runs import Result, Trial
 from ..evaluation.summary import STANDIN
-from ..text import write_csv
+from ..evaluation.tables import Rows, print_in_parts, save_table
 
 Model = Mapping[str, Any]
 Plan = dict[tuple[str, str], tuple[Trial, Model]]  # by row and column of a table
+Results = dict[tuple[str, str], Result]
 
 
 def changed(model: Model, **changes: Any) -> dict[str, Any]:
@@ -30,45 +33,49 @@ def changed(model: Model, **changes: Any) -> dict[str, Any]:
 
 
 class Notebook:
-    """Everything goes to the report; a table also to the terminal and a CSV, a figure to a PDF."""
+    """All goes to the report; a table also to the terminal, CSV and LaTeX, and a figure to PDF."""
 
     def __init__(self, title: str, folder: Path, preprocess: Mapping[str, Any]) -> None:
-        self.folder, self.page, self._preprocess = folder, Page(title), preprocess
+        self.folder = folder
+        self.page = Page(title)
+        self.runs: list[str] = []  # the folders under runs/, in the order of the plan
         self._title = title
+        self._preprocess = preprocess
         if title.endswith("mpik-standin"):
             self.page.paragraph(STANDIN)
 
-    def run_all(self, plan: Plan) -> dict[tuple[str, str], Result]:
+    def run_all(self, plan: Plan) -> Results:
         """Run every variant into its own folder, under one progress bar. Twins run once."""
-        results: dict[tuple[str, str], Result] = {}
-        for key, (trial, model) in track(plan.items(), "runs", len(plan), slow=True):
+        results: Results = {}
+        self.runs = [_slug(" ".join(key)) for key in plan]
+        # Last to first: the first row is the unit of time, so it must not pay for warming up.
+        for key, (trial, model) in track(reversed(plan.items()), "runs", len(plan), slow=True):
+            name, variant = key
             twin = next((k for k in results if plan[k][0] is trial and plan[k][1] == model), None)
+            warned = any(plan[k][0].protocol.name == trial.protocol.name for k in results)
             with warnings.catch_warnings(
-                action="ignore" if results else "always", category=QFaceWarning
+                action="ignore" if warned else "always", category=QFaceWarning
             ):
-                results[key] = (
-                    results[twin]
+                result = (
+                    copy(results[twin])
                     if twin
-                    else trial.run(key[0], partial(make_model, model, self._preprocess))
+                    else trial.run(name, partial(make_model, model, self._preprocess))
                 )
-            results[key].write(self.folder / "runs" / _slug(" ".join(key)))
+            result.labels = result.labels | {"model": name, "variant": variant}
+            result.write(self.folder / "runs" / _slug(" ".join(key)))
+            results[key] = result
         return results
 
-    def table(
-        self, name: str, caption: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]
-    ) -> None:
-        rows = list(rows)
+    def table(self, name: str, caption: str, columns: Sequence[str], rows: Rows) -> None:
         self._section(name, caption)
         self.page.table(columns, rows)
-        print_table(columns, rows, f"{name}: {self._title}")
-        print()
-        with (self.folder / f"{_slug(name)}.csv").open("w", encoding="utf-8", newline="") as file:
-            write_csv(file, columns, (dict(zip(columns, row, strict=True)) for row in rows))
+        print_in_parts(columns, rows, f"{name}: {self._title}")
+        save_table(self.folder, _slug(name), columns, rows)
 
     def figure(self, name: str, caption: str, figure: Figure) -> None:
         self._section(name, caption)
         self.page.plot(figure, name)
-        figure.savefig(self.folder / f"{_slug(name)}.pdf")
+        plots.save(figure, self.folder / f"{_slug(name)}.pdf")
 
     def close(self) -> None:
         self.page.write(self.folder / "report.html")

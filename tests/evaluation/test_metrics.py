@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, stats
 from sklearn import metrics as sk
 
 from qface_torch.data.samples import Sample
@@ -55,6 +55,22 @@ def test_rates_and_curves_agree_with_scikit_learn(seed):
     truth = np.r_[np.ones(len(genuine)), np.zeros(len(impostor))]
     theirs = sk.roc_curve(truth, np.r_[genuine, impostor], drop_intermediate=False)
     assert np.allclose(metrics.roc(genuine, impostor), theirs[:2])
+    crossing = optimize.brentq(lambda x: 1 - x - np.interp(x, *theirs[:2]), 0, 1)
+    assert metrics.equal_error_rate(outcomes) == pytest.approx(crossing)
+    ours = set(zip(*np.round(metrics.det_curve(outcomes), 9), strict=True))
+    assert (
+        set(zip(*np.round(sk.det_curve(truth, np.r_[genuine, impostor])[:2], 9), strict=True))
+        <= ours
+    )
+    at = metrics.rates_at(outcomes, np.array([1.5]))
+    assert [at[rate][0] for rate in ("dir", "fpir", "misnamed", "turned_away")] == pytest.approx(
+        [
+            expected["dir"],
+            expected["fpir"],
+            ((answers >= 0) & (answers != labels))[known].mean(),
+            (answers[known] < 0).mean(),
+        ]
+    )
 
 
 def test_intervals_agree_with_scipy():
