@@ -61,7 +61,7 @@ def main() -> None:
 
     def elsewhere(row: str) -> list[str]:
         learned = replace(every[row], episodes=Episodes(steps=0)).run(
-            "qface_learned", models[0].spare
+            "qface_learned", lambda: models[0]
         )
         return [row, cell(run(every[row], "qface").outcomes), cell(learned.outcomes)]
 

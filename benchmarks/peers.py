@@ -12,9 +12,11 @@ import numpy as np
 
 from qface_torch.data.images import frame
 from qface_torch.data.samples import Sample
-from qface_torch.detection import cascade_detector, face_crops
 from qface_torch.evaluation.runs import Trial
 from qface_torch.evaluation.scores import Outcome
+from qface_torch.gallery import Pipeline
+from qface_torch.gallery.stages import new_pipeline
+from qface_torch.models import ColourPca
 
 opencv: Any = cv2  # its type stubs lack cv2.face
 SIZE = (112, 92)
@@ -170,6 +172,11 @@ def run_peer(make: Callable[[], Peer], trial: Trial) -> PeerResult:
     return PeerResult(outcomes, enrolling / trial.repeats, 1000 * probing / len(outcomes))
 
 
+@cache
+def _our_crops() -> Pipeline:
+    return new_pipeline(ColourPca(*SIZE), "always")
+
+
 def _input(peer: Peer, sample: Sample, detect: bool) -> tuple[np.ndarray | None, float, Sample]:
     """A peer's input and the seconds that it took. Each is made once, and charged at every use."""
     deep = isinstance(peer, Dlib)
@@ -181,8 +188,8 @@ def _input(peer: Peer, sample: Sample, detect: bool) -> tuple[np.ndarray | None,
         start = time.perf_counter()
         frames = [picture.pixels]
         if detect and not deep:
-            crops = face_crops(sample, picture, "photos", cascade_detector, SIZE)
-            frames = [crop.permute(1, 2, 0).numpy() for _, crop in crops]
+            crop = _our_crops().subject(sample)[0]
+            frames = [crop.pixels.permute(1, 2, 0).numpy()] if crop else []
         _prepared[key] = (
             peer.prepare(frames[0]) if frames else None,
             time.perf_counter() - start,

@@ -1,7 +1,6 @@
 """``model=qface`` on any number of rendered heads. ``speed`` runs this in its own process."""
 
 import argparse
-import copy
 import json
 import resource
 import sys
@@ -17,6 +16,8 @@ import numpy as np
 from qface_torch import Gallery, QFaceWarning
 from qface_torch.data.heads import Head
 from qface_torch.data.samples import Sample
+from qface_torch.gallery.enrolment import Offer
+from qface_torch.models import QFace
 
 from .common import race
 from .peers import tuned_lbph
@@ -38,7 +39,7 @@ def probe(seed: int) -> np.ndarray:
 
 def enrol(people: int, spill: IO[bytes]) -> tuple[Gallery, float]:
     """A fitted gallery, and its seconds less rendering. ``spill`` gets LBPH's inputs."""
-    gallery, seconds, lbph = Gallery(detect="never"), 0.0, tuned_lbph()
+    gallery, seconds, lbph = Gallery("qface", detect="never"), 0.0, tuned_lbph()
     for first in range(0, people, 100):
         samples = [
             Sample(pixels, str(seed), f"{seed}/{view}")
@@ -111,9 +112,12 @@ def _exhaustive(gallery: Gallery, probes: list[np.ndarray], seeds: list[int]) ->
     """rank1 on the same probes with the shortlist, and with every pair correlated."""
     if not probes:
         return {}
-    thorough = copy.copy(gallery)
-    thorough.model = gallery.model.spare()
-    thorough.model.screen = 2 * len(gallery.photos)  # type: ignore[assignment]
+    thorough = Gallery(QFace(screen=2 * len(gallery.photos)), detect="never", calibrate=False)
+    thorough.threshold = 0
+    roster = gallery.index.roster
+    thorough.enroll_templates(
+        [Offer(p, (p.digest,)) for p in roster.photos], roster.templates, "crops"
+    )
     return {
         name: fmean(
             one.identify(p)[0].best_match == str(s) for p, s in zip(probes, seeds, strict=False)

@@ -31,7 +31,7 @@ def on_orl() -> Iterator[Row]:
     labels, each = np.arange(200) // 5, 1000 / len(probes)
 
     def enrol() -> Gallery:
-        gallery = Gallery()
+        gallery = Gallery("qface")
         for person, photos in enumerate(faces):
             gallery.enroll(str(person), photos[:5])
         gallery.fit()
@@ -74,7 +74,7 @@ def on_photos(faces: Path | None, folder: Path) -> Iterator[Row]:
             for f in row[:2]
         ]
         photos = [(p, ImageOps.expand(c, (205, 100), 60).convert("RGB")) for p, c in crops]
-    gallery, paths = Gallery(), [folder / f"{number}.jpg" for number in range(len(photos))]
+    gallery, paths = Gallery("qface"), [folder / f"{number}.jpg" for number in range(len(photos))]
     for path, (person, photo) in zip(paths, photos, strict=True):
         photo.save(path, quality=90)
         if int(path.stem) % 2 == 0 and gallery.detector(np.array(photo)):

@@ -2,6 +2,7 @@ defaults:
   - job
   - model: qface
   - preprocess: none
+  - detector: auto
   - protocol: holdout
   - trainer: cpu
   - dataset: orl # after model and protocol, so that a data set can choose its own

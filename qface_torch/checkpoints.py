@@ -29,7 +29,7 @@ def anchored(dataset: Values) -> Values:
 
 def model_of(gallery: Gallery, values: Values, given: Given) -> Values:
     """The file's ``model`` and ``preprocess``. The command may repeat them, but not change them."""
-    spec = specs.describe(gallery.model)
+    spec = specs.describe(gallery.pipeline.model)
     own = {"preprocess": spec.pop("preprocess"), "model": spec}
     for key in sorted(given):
         path = key.split(".")

@@ -12,6 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from . import nn
 from .data.datasets import DATASETS, Dataset
 from .data.protocols import Protocol
+from .detection import Detector
 from .errors import require
 from .gallery import specs
 from .gallery.calibration import threshold_for
@@ -95,6 +96,16 @@ def make_model(values: Mapping[str, Any], preprocess: Mapping[str, Any]) -> Reco
     model = specs.build(spec | {"preprocess": preprocess}, specs.imported)
     require(isinstance(model, Recogniser), f"{spec['_target_']} is not a Recogniser")
     return model  # type: ignore[return-value]
+
+
+def make_detector(values: Mapping[str, Any]) -> Detector | None:
+    """The detector that the config names; None leaves it to the model."""
+    if values["_target_"] is None:
+        require(values["min_face"] is None, "detector.min_face needs detector=yunet or cascades")
+        return None
+    detector = specs.build(values, specs.imported)
+    require(isinstance(detector, Detector), f"{values['_target_']} is not a Detector")
+    return detector  # type: ignore[return-value]
 
 
 def preset(name: str, *overrides: str) -> dict[str, Any]:

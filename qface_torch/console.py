@@ -65,19 +65,20 @@ def track(items: Iterable[T], description: str, total: int, slow: bool = False) 
 
 
 @contextmanager
-def one_line_errors() -> Iterator[None]:
-    """Show our warnings as single lines, and turn bad input into one line and exit status 1."""
+def one_line_errors(status: int = 1) -> Iterator[None]:
+    """Show our warnings as single lines, and turn bad input into one line and exit ``status``."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", QFaceWarning)
+        warnings.filterwarnings("ignore", module=r"PIL\.")  # of metadata, or of a file we refuse
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
             yield
         except BrokenPipeError:  # the reader, such as `head`, has what it wanted
             sys.stdout = None
-            raise SystemExit(1) from None
+            raise SystemExit(status) from None
         except (QFaceError, OSError) as error:
             named = isinstance(error, OSError) and error.filename
             say(f"error: {error.filename}: {error.strerror}" if named else f"error: {error}")  # type: ignore[union-attr]
-            raise SystemExit(1) from None
+            raise SystemExit(status) from None
         except KeyboardInterrupt:
             raise SystemExit(130) from None

@@ -16,17 +16,18 @@ from omegaconf.errors import OmegaConfBaseException
 
 from . import config
 from .checkpoints import Given, anchored, as_trained, model_of, supplied
-from .config import Job, make_dataset, make_model, section
+from .config import Job, make_dataset, make_detector, make_model, section
 from .console import one_line_errors, print_table, say
 from .data.protocols import Protocol
 from .errors import QFaceError, require
 from .evaluation.runs import Result, Trial
 from .evaluation.summary import STANDIN, headline, title
 from .gallery import Gallery, storage
+from .gallery.sealing import key_from
 from .training.hardware import Hardware
 from .training.settings import Episodes
 
-SECTIONS = ("model", "preprocess", "protocol", "trainer", "dataset", "episodes")
+SECTIONS = ("model", "preprocess", "protocol", "trainer", "dataset", "detector", "episodes")
 
 
 def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
@@ -71,7 +72,7 @@ def train(cfg: DictConfig, given: Given = frozenset()) -> Result:
     file = Path(job.output_dir, "model.qface")
     if file.exists():  # find out now, rather than after training, if it may not be replaced
         require(
-            storage.read(file).metadata["origin"],
+            storage.read(file, key_from(None)).metadata["origin"],
             f"{file}: holds enrolments made since it was trained; choose another output_dir",
         )
     trial = _trial(job, values)
@@ -94,12 +95,11 @@ def evaluate(cfg: DictConfig, given: Given = frozenset()) -> Result:
     job = _job(values)
     if job.checkpoint:
         require(not job.experiment, "an experiment fits its own models, so it takes no checkpoint=")
-        gallery = Gallery.load(job.checkpoint, stages=supplied(job, values))
+        gallery = Gallery.load_source(job.checkpoint, stages=supplied(job, values))
         name = gallery.origin.get("model", Path(job.checkpoint).stem)
         values |= model_of(gallery, values, given) | as_trained(gallery, values, given)
-        gallery.threshold = gallery.choose_threshold(
-            job.fpir if "fpir" in given else None, job.threshold
-        )
+        fpir = job.fpir if "fpir" in given else None
+        gallery.threshold = gallery.snapshot(fpir=fpir, threshold=job.threshold).threshold
         trial = _trial(job := _job(values), values)
         result = trial.test(name, gallery)
     elif job.experiment:
@@ -133,7 +133,8 @@ def _trial(job: Job, values: dict[str, Any]) -> Trial:
         say(STANDIN)
     detect: Any = getattr(dataset, "detect", "never")
     options = (job.repeats, job.seed, job.fpir, job.threshold, job.calibrate, episodes, hardware)
-    return Trial(dataset.label, samples, protocol, detect, *options, Path(job.output_dir, "logs"))
+    logs, detector = Path(job.output_dir, "logs"), make_detector(values["detector"])
+    return Trial(dataset.label, samples, protocol, detect, *options, logs, detector)
 
 
 def _fit_and_test(job: Job, trial: Trial, values: dict[str, Any], given: Given) -> Result:
@@ -141,11 +142,14 @@ def _fit_and_test(job: Job, trial: Trial, values: dict[str, Any], given: Given) 
         return trial.run(
             values["model"]["name"], lambda: make_model(values["model"], values["preprocess"])
         )
-    source = Gallery.load(job.weights, stages=supplied(job, values))
+    source = Gallery.load_source(job.weights, stages=supplied(job, values))
     values |= model_of(source, values, given)
     if trial.episodes.steps is None and not (trial.episodes.data or trial.episodes.resume):
         trial = replace(trial, episodes=replace(trial.episodes, steps=0))
-    return trial.run(source.origin.get("model", Path(job.weights).stem), source.model.spare)
+    trial = replace(trial, trained_on=source.trained_on, detector=trial.detector or source.detector)
+    return trial.run(
+        source.origin.get("model", Path(job.weights).stem), lambda: source.pipeline.model
+    )
 
 
 def _publish(result: Result, job: Job, values: dict[str, Any]) -> None:

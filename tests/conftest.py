@@ -1,5 +1,7 @@
 import json
+import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,6 +13,12 @@ from PIL import Image
 from qface_torch import Gallery, cli
 from qface_torch.data.orl import orl_faces
 
+WEIGHTS = os.environ.pop("QFACE_WEIGHTS", None)
+WEIGHTS = WEIGHTS and os.path.abspath(WEIGHTS)
+os.environ.pop("QFACE_KEY", None)
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-such-cache")
+
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -18,6 +26,15 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def weights(monkeypatch):
+    """Offer the real weights, or skip. Without this fixture a test has none, and no network."""
+    if not WEIGHTS:
+        pytest.skip("QFACE_WEIGHTS is not set")
+    monkeypatch.setenv("QFACE_WEIGHTS", WEIGHTS)
+    return Path(WEIGHTS)
 
 
 @pytest.fixture(scope="session")
@@ -29,8 +46,8 @@ def orl():
 def gallery_of(orl):
     """Make a gallery of these ORL people, named by their numbers, from their first photos."""
 
-    def make(people, photos=5, **options):
-        gallery = Gallery(**options)
+    def make(people, photos=5, model="qface", **options):
+        gallery = Gallery(model, **options)
         for person in people:
             gallery.enroll(f"p{person:02}", list(orl[person, :photos]))
         return gallery

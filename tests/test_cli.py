@@ -25,7 +25,15 @@ def test_identify_answers_every_file_and_fails_for_the_bad_one(qface, team, tmp_
     )
     match, error, stranger = done.json()
     assert (done.code, done.err.count("\n")) == (1, 1)
-    assert list(match) == ["path", "status", "person", "best_match", "score", "threshold", "box"]
+    assert list(match)[:7] == [
+        "path",
+        "status",
+        "person",
+        "best_match",
+        "score",
+        "threshold",
+        "box",
+    ]
     assert (match["status"], match["person"], match["box"]) == ("match", "李明", [0, 0, 92, 112])
     assert (error["status"], "bad.jpg" in error["error"]) == ("error", True)
     assert (stranger["status"], stranger["person"]) == ("unknown", None)

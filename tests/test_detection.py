@@ -3,14 +3,14 @@ import pytest
 from PIL import Image
 
 from qface_torch import Gallery, QFaceError
-from qface_torch.detection import cascade_detector
+from qface_torch.detection import Cascades
 
 PEOPLE = (0, 2, 4, 6, 9, 12)
 
 
 @pytest.fixture(scope="module")
 def photos(orl, scene):
-    gallery = Gallery()
+    gallery = Gallery("qface")
     for person in PEOPLE:
         gallery.enroll(
             f"p{person}", [scene((orl[person, n], 150 + 30 * n, 90, 2.2)) for n in range(5)]
@@ -56,7 +56,7 @@ def test_a_picture_with_no_face_is_never_named(photos, gallery_of, colour):
 
 
 def test_two_comparable_faces_are_refused_unless_the_largest_is_asked_for(orl, scene):
-    pair, gallery = scene((orl[0, 0], 40, 60, 2.3), (orl[2, 0], 350, 90, 1.9)), Gallery()
+    pair, gallery = scene((orl[0, 0], 40, 60, 2.3), (orl[2, 0], 350, 90, 1.9)), Gallery("qface")
     with pytest.raises(QFaceError, match="shows 2 faces"):
         gallery.enroll("a", pair)
     gallery.enroll("a", pair, largest=True)
@@ -65,7 +65,7 @@ def test_two_comparable_faces_are_refused_unless_the_largest_is_asked_for(orl, s
 
 
 def test_the_detector_can_be_replaced(orl, scene):
-    gallery = Gallery(detect="always", detector=lambda pixels: [(10, 30, 70, 70)])
+    gallery = Gallery("qface", detect="always", detector=lambda pixels: [(10, 30, 70, 70)])
     gallery.enroll("a", scene((orl[0, 0], 0, 0, 1)))
     assert gallery.identify(scene((orl[0, 0], 0, 0, 1)))[0].box == (10, 30, 70, 70)
 
@@ -73,4 +73,4 @@ def test_the_detector_can_be_replaced(orl, scene):
 def test_the_same_photo_always_gets_the_same_box(orl, scene):
     for face in orl[:8, 0]:
         pixels = np.array(scene((face, 200, 100, 2)))
-        assert len({tuple(cascade_detector(pixels)) for _ in range(4)}) == 1
+        assert len({tuple(Cascades()(pixels)) for _ in range(4)}) == 1

@@ -11,9 +11,7 @@ from .arguments import JOBS, parse
 def main(argv: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     argv = sys.argv[1:] if argv is None else list(argv)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _set_streams()
     if sys.path[0] != "":
         sys.path.append("")  # finds a user's stage in the current folder, as the scripts do
     if argv and argv[0] in JOBS:
@@ -21,5 +19,13 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         return run_job(argv[0], argv[1:])
     arguments = parse(argv)
-    with one_line_errors():
+    if getattr(arguments, "format", "table") != "table":  # read by programs, not by a console
+        _set_streams("utf-8")
+    with one_line_errors(arguments.trouble):
         sys.exit(arguments.run(arguments))
+
+
+def _set_streams(output_encoding: str | None = None) -> None:
+    for stream, encoding in (sys.stdout, output_encoding), (sys.stderr, None):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")

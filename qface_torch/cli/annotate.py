@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ..data.images import read_image
+from ..data.samples import Sample
 from ..gallery import Match
 from ..text import printable
 
@@ -14,9 +14,9 @@ NAMED, UNNAMED = "#1b8a4b", "#c8372d"
 LEAST_WIDTH = 320  # small crops are enlarged, so that a name fits
 
 
-def annotate(photo: Path, matches: Sequence[Match], folder: Path) -> Path:
+def annotate(photo: Sample, matches: Sequence[Match], folder: Path) -> Path:
     """Save ``photo`` with its ``matches`` drawn, under a name that ``folder`` does not hold yet."""
-    picture = read_image(photo, 1000)
+    picture = photo.read(1000)
     image = Image.fromarray(picture.pixels)
     zoom = max(1, LEAST_WIDTH / image.width)
     image = image.resize((round(zoom * image.width), round(zoom * image.height)))
@@ -33,10 +33,11 @@ def annotate(photo: Path, matches: Sequence[Match], folder: Path) -> Path:
             (*corner, left + draw.textlength(label, font), corner[1] + 1.3 * size), colour
         )
         draw.text(corner, label, "white", font)
-    target, copies = folder / f"{photo.stem}.jpg", 1
+    stem = "stdin" if photo.name == "-" else Path(photo.name).stem
+    target, copies = folder / f"{stem}.jpg", 1
     while target.exists():
         copies += 1
-        target = folder / f"{photo.stem}-{copies}.jpg"
+        target = folder / f"{stem}-{copies}.jpg"
     image.save(target, quality=92)
     return target
 

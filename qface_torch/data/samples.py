@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .images import DRAFT_SIDE, Picture, Source, read_image
+from .images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, Source, read_image
 
 
 @dataclass(frozen=True)
 class Sample:
-    """``name`` is what messages and results call it; ``split`` is "train", "test" or empty."""
+    """``name`` is what messages and results call it; ``split`` is "train", "test" or empty.
+
+    ``box`` (x, y, width, height) says which face of several is the person's.
+    """
 
     source: Source
     person: str
@@ -19,7 +22,22 @@ class Sample:
     split: str = ""
     extras: Mapping[str, str] = field(default_factory=dict)
     degrade: Callable[[np.ndarray], np.ndarray] | None = None
+    box: tuple[int, int, int, int] | None = None
 
-    def read(self, side: int = DRAFT_SIDE) -> Picture:
+    def read(self, side: Side = DRAFT_SIDE) -> Picture:
         picture = read_image(self.source, side, self.name)
-        return Picture(self.degrade(picture.pixels), picture.scale) if self.degrade else picture
+        if self.degrade:
+            return Picture(self.degrade(picture.pixels), picture.scale, picture.size)
+        return picture
+
+    def digests(self, picture: Picture | None = None) -> tuple[str, ...]:
+        """What identifies the photo: the hash of all its pixels, however they were handed over.
+
+        A large photo also has the hash of its draft, by which files of format 1 know it.
+        ``picture`` is one that was already read from this sample.
+        """
+        picture = picture or self.read()
+        whole = picture if picture.scale == 1 else self.read(MAX_PIXELS)
+        if min(whole.size) < 2 * DRAFT_SIDE:
+            return (whole.digest(),)
+        return whole.digest(), self.read().digest()

@@ -1,37 +1,52 @@
-"""What users point at when they enrol: images of one person, a folder of people, or a manifest."""
+"""What users point at: images, a folder of people, or a manifest."""
 
-import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from ..errors import require
+from ..errors import QFaceError, require
 from .folders import find_photos, read_folder
-from .images import Source, looks_like_image, source_name
+from .images import Encoded, Source, file_bytes, looks_like_image, source_name
 from .manifests import read_manifest
 from .samples import Sample
 
-
-def samples_of(images: Source | Iterable[Source], person: str) -> list[Sample]:
-    """One person's photos, from one image, a folder, or several of either."""
-    found = (
-        find_photos(Path(s)) if isinstance(s, str | os.PathLike) else [s]
-        for s in each_image(images)
-    )
-    return [Sample(source, person, source_name(source)) for group in found for source in group]
+Images = Source | Sample | Iterable[Source | Sample]
+UNNAMED = "<image>"
 
 
-def each_image(images: Source | Iterable[Source]) -> Iterable[Source]:
-    """Several images as they are, or one as a list. A string or an array can be either."""
-    given: Any = images
-    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
-    if getattr(given, "ndim", 0) in (2, 3):  # a stack of grey images has no axis of channels
-        channels = given.shape[0 if isinstance(given, Tensor) else -1]
-        several = given.ndim == 3 and channels not in (1, 3, 4)
-    return given if several else [given]
+def each_sample(images: Images, person: str = "", several: bool | None = None) -> Iterator[Sample]:
+    """One image or several, as samples. Those with no name of their own are numbered from 1."""
+    several = _is_several(images) if several is None else several
+    given: Any = images if several else [images]
+    for number, image in enumerate(given, 1):
+        if isinstance(image, Sample):
+            yield image
+            continue
+        name = source_name(image)
+        if several and name == UNNAMED:
+            name = f"<image {number}>"
+        if hasattr(image, "read"):
+            image = _contents(image, name)
+        yield Sample(image, person, name)
+
+
+def samples_of(images: Images, person: str = "") -> list[Sample]:
+    """Photos from one image, a folder, or several of either."""
+    samples = []
+    for sample in each_sample(images, person):
+        if isinstance(sample.source, str | os.PathLike):
+            require_no_gallery(Path(sample.source))
+        if isinstance(sample.source, str | os.PathLike) and os.path.isdir(sample.source):
+            samples += [
+                Sample(path, person, str(path)) for path in find_photos(Path(sample.source))
+            ]
+        else:
+            samples.append(sample)
+    return samples
 
 
 def samples_in(path: Path) -> list[Sample]:
@@ -39,16 +54,52 @@ def samples_in(path: Path) -> list[Sample]:
     require(path.exists(), f"{path}: no such folder or manifest")
     if path.is_dir():
         return read_folder(path)
+    require_no_gallery(path)
     require(not looks_like_image(path), f"{path}: is a photo; say whose it is with --person")
     samples = read_manifest(path)
     enrolled = [sample for sample in samples if sample.split != "test"]
-    if tested := {_file_digest(s.name): s.name for s in samples if s.split == "test"}:
-        for sample in enrolled:
-            other = tested.get(_file_digest(sample.name))
-            require(not other, f"{path}: {sample.name} (train) is the same file as {other} (test)")
+    if tested := [sample for sample in samples if sample.split == "test"]:
+        names = {digest: sample.name for sample, digest in _readable(enrolled)}
+        for sample, digest in _readable(tested):
+            require_not_enrolled(sample, [digest], names)
     return enrolled
 
 
-def _file_digest(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+def require_not_enrolled(probe: Sample, digests: Iterable[str], names: Mapping[str, str]) -> None:
+    """Refuse a ``probe`` that is a copy of an enrolled photo. ``names`` has those by digest."""
+    for digest in digests:
+        require(
+            digest not in names,
+            f"the probe {probe.name} is the same photo as the enrolled {names.get(digest)}, "
+            "which holdout forbids",
+        )
+
+
+def require_no_gallery(path: Path) -> None:
+    """Refuse a gallery's file where photos are wanted."""
+    require(
+        path.suffix != ".qface",
+        f"{path}: is a gallery, not a photo; the gallery comes first, and `qface merge` joins two",
+    )
+
+
+def _readable(samples: Iterable[Sample]) -> Iterator[tuple[Sample, str]]:
+    for sample in samples:
+        with suppress(QFaceError):  # whoever uses the photo will say what is wrong with it
+            yield sample, sample.digests()[0]
+
+
+def _contents(file: Any, name: str) -> bytes:
+    """All of a file, since a photo may be decoded again later, and in another thread."""
+    try:
+        return file_bytes(file)
+    except (ValueError, OSError) as error:
+        raise QFaceError(f"{name}: {error}") from error
+
+
+def _is_several(images: Any) -> bool:
+    if getattr(images, "ndim", 0) in (2, 3):  # a stack of grey images has no axis of channels
+        channels = images.shape[0 if isinstance(images, Tensor) else -1]
+        return images.ndim == 3 and channels not in (1, 3, 4)
+    one = isinstance(images, str | Encoded) or hasattr(images, "read")
+    return isinstance(images, Iterable) and not one

@@ -1,16 +1,26 @@
 """Finding faces, and cutting them out for a model."""
 
-from .cascades import Face, cascade_detector
-from .crops import Detect, Detector, Kind, each_photo, face_crops, guess_kind, kind_for
+from .aligners import Aligner, HeadAligner, LandmarkAligner
+from .cascades import Cascades
+from .faces import Detector, DetectorFunction, Face
+from .framing import Detect, Kind, kind_for
+from .functions import CallableDetector
+from .yunet import YuNet
+
+DETECTORS: dict[str, type[Detector]] = {"cascades": Cascades, "yunet": YuNet}
 
 __all__ = [
+    "DETECTORS",
+    "Aligner",
+    "CallableDetector",
+    "Cascades",
     "Detect",
     "Detector",
+    "DetectorFunction",
     "Face",
+    "HeadAligner",
     "Kind",
-    "cascade_detector",
-    "each_photo",
-    "face_crops",
-    "guess_kind",
+    "LandmarkAligner",
+    "YuNet",
     "kind_for",
 ]

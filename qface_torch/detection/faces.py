@@ -57,6 +57,13 @@ class Face(NamedTuple):
             face = Face(*box, face.tilt + 90, face.confidence, landmarks)
         return face
 
+    def overlap(self, other: "Face") -> float:
+        """The intersection of the two boxes over their union."""
+        across = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
+        down = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
+        shared = max(across, 0) * max(down, 0)
+        return shared / (self.size**2 + other.size**2 - shared)
+
     def box_within(self, height: float, width: float) -> tuple[int, int, int, int]:
         """x, y, width and height in whole pixels, cut to a picture of that size."""
         left, right = (round(min(max(x, 0), width)) for x in (self.x, self.x + self.width))

@@ -78,5 +78,5 @@ def _pictures(
 
 
 def _pixels(result: Result, sample: Sample) -> np.ndarray:
-    faces = result.gallery.faces(sample, sample.read())
-    return faces[0][1].permute(1, 2, 0).numpy() if faces else sample.read().pixels
+    crop = result.gallery.pipeline.subject(sample)[0]
+    return crop.pixels.permute(1, 2, 0).numpy() if crop else sample.read().pixels

@@ -8,11 +8,11 @@ from torch import Tensor
 
 from ..data.images import BlankImage, Picture
 from ..data.samples import Sample
-from ..detection import each_photo
-from ..errors import require
-from ..gallery import Gallery
-from ..gallery.enrolment import Photo, require_one_owner
-from ..nn.fuzzy import UNKNOWN, decide
+from ..data.sources import require_not_enrolled
+from ..errors import QFaceError
+from ..gallery import Crop, Gallery, Pipeline
+from ..gallery.enrolment import require_one_owner
+from ..gallery.roster import Photo
 from .scores import Outcome
 
 
@@ -23,74 +23,76 @@ def probe(
 
     Under ``holdout``, a probe that the gallery has enrolled is refused.
     """
-    people = gallery.fit()
-    labels = {person: label for label, person in enumerate(people)}
-    enrolled = {photo.digest: photo for photo in gallery.photos}
+    snapshot = gallery.snapshot()
+    pipeline, index, threshold = snapshot.pipeline, snapshot.index, snapshot.threshold
+    enrolled = {photo.digest: photo.name for photo in index.roster.photos}
     seen: dict[str, Photo] = {}
     outcomes, seconds = [], 0.0
     for batch in batches:
         pictures: dict[int, Picture] = {}
-        for index, sample in enumerate(batch):
+        for place, sample in enumerate(batch):
             with suppress(BlankImage):
-                pictures[index] = sample.read()
+                pictures[place] = pipeline.read(sample)
                 if holdout:
-                    _require_unseen(sample, pictures[index].digest(), enrolled, seen)
+                    _require_unseen(sample, pictures[place], enrolled, seen)
         start = time.perf_counter()
-        pairs = [(batch[index], picture) for index, picture in pictures.items()]
-        faces = each_photo(lambda pair: gallery.faces(*pair), pairs, gallery.kind, gallery.detector)
-        crops = {
-            i: f[0][1] for i, f in zip(pictures, faces, strict=True) if isinstance(f, list) and f
-        }
-        scores = gallery.scores(list(crops.values()))
-        answers = decide(scores, gallery.threshold).tolist()
+        crops = _subjects(pipeline, batch, pictures)
+        scores = index.scores(pipeline.encode(list(crops.values())))
+        answers = index.decide(scores, threshold)
         seconds += time.perf_counter() - start
         found = dict(zip(crops, zip(scores, answers, strict=True), strict=True))
+        labels = [index.roster.people.find(sample.person) for sample in batch]
         outcomes.append(
             [
-                _outcome(
-                    sample,
-                    repeat,
-                    gallery.threshold,
-                    people,
-                    labels.get(sample.person),
-                    found.get(i),
-                )
-                for i, sample in enumerate(batch)
+                _outcome(sample, repeat, threshold, index.people, labels[place], found.get(place))
+                for place, sample in enumerate(batch)
             ]
         )
     return outcomes, seconds
 
 
+def _subjects(
+    pipeline: Pipeline, batch: Sequence[Sample], pictures: dict[int, Picture]
+) -> dict[int, Crop]:
+    """The crop of each probe that shows a face, by its place in the batch."""
+    found = pipeline.map(lambda i: pipeline.subject(batch[i], pictures[i])[0], list(pictures))
+    crops = {}
+    for place, crop in zip(pictures, found, strict=True):
+        if isinstance(crop, QFaceError):
+            raise crop
+        if crop is not None:
+            crops[place] = crop
+    return crops
+
+
 def _require_unseen(
-    sample: Sample, digest: str, enrolled: dict[str, Photo], seen: dict[str, Photo]
+    sample: Sample, picture: Picture, enrolled: dict[str, str], seen: dict[str, Photo]
 ) -> None:
-    require(
-        digest not in enrolled,
-        f"the probe {sample.name} is the same photo as the enrolled "
-        f"{enrolled[digest].name if digest in enrolled else ''}, which holdout forbids",
-    )
-    photo = Photo(sample.person, sample.name, digest)
-    require_one_owner(photo, [seen.setdefault(digest, photo)])
+    digests = sample.digests(picture)
+    require_not_enrolled(sample, digests, enrolled)
+    if sample.box is None:  # a group photo may be a probe of each person in it
+        photo = Photo(sample.person, sample.name, digests[0])
+        require_one_owner(photo, [seen.setdefault(photo.digest, photo)])
 
 
 def _outcome(
     sample: Sample,
     repeat: int,
     threshold: float,
-    people: list[str],
+    people: Sequence[str],
     label: int | None,
-    found: tuple[Tensor, int] | None,
+    found: tuple[Tensor, str | None] | None,
 ) -> Outcome:
     probe = (repeat, sample.name, sample.person, sample.view, label is not None)
     if found is None:
         return Outcome(*probe, "no_face", threshold, extras=sample.extras)
-    scores, answer = found[0].tolist(), found[1]
+    scores, name = found[0].tolist(), found[1]
     best = scores.index(max(scores))
     score, rank, own = scores[best], None, None
     if label is not None:
         own = scores.pop(label)
         rank = 1 if best == label else 1 + sum(other >= own for other in scores)
-    status, name = ("unknown", None) if answer == UNKNOWN else ("match", people[answer])
+    status = "unknown" if name is None else "match"
     other = max(scores, default=None)
     return Outcome(
         *probe, status, threshold, name, people[best], score, rank, own, other, sample.extras

@@ -9,17 +9,20 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..console import track
 from ..data.protocols import Protocol
 from ..data.samples import Sample
-from ..detection import Detect
+from ..detection import Detect, Detector
 from ..errors import QFaceWarning, require, warn
+from ..gallery import Gallery
 from ..gallery.enrolment import NoSingleFace
-from ..gallery.gallery import Gallery, batches
+from ..gallery.roster import digest_keys
+from ..gallery.runtime import batches
 from ..models import Recogniser
-from ..training.fitting import prepare, require_untaught
+from ..training.fitting import prepare, require_untrained
 from ..training.hardware import Hardware
 from ..training.settings import Episodes
 from . import metrics
@@ -76,6 +79,8 @@ class Trial:
     episodes: Episodes = field(default_factory=Episodes)
     hardware: Hardware = field(default_factory=Hardware)
     logs: Path | None = None
+    detector: Detector | None = None  # None is the model's own
+    trained_on: np.ndarray = field(default_factory=lambda: digest_keys(()))
 
     def run(self, name: str, make_model: Callable[[], Recogniser]) -> Result:
         """Fit a fresh model for each repeat, and test it."""
@@ -103,11 +108,11 @@ class Trial:
         """Test a gallery that is already fitted, on the first repeat's probes."""
         result = Result(self._labels(name) | {"repeats": 1}, gallery.to(self.hardware.device))
         enrolled, probes = self.protocol.split(self.samples, self.seed)
-        require_untaught(gallery.model, self._held_out(enrolled, probes))
+        require_untrained(gallery.trained_on, self._held_out(enrolled, probes))
         if self.protocol.name == "degraded" and gallery.kind == "crops":
             digests = {photo.digest for photo in gallery.photos}
             require(
-                all(sample.read().digest() in digests for sample in enrolled),
+                all(digests.intersection(sample.digests()) for sample in enrolled),
                 "protocol=degraded probes with enrolled photos, but the checkpoint holds others",
             )
         self._test(result, gallery, enrolled, probes, None)
@@ -134,20 +139,23 @@ class Trial:
         held_out = self._held_out(enrolled, probes)
         logs = None if repeat else self.logs
         start = time.perf_counter()
-        prepare(
-            model,
+        gallery = Gallery(
+            model, detect=detect, detector=self.detector, fpir=self.fpir, calibrate=self.calibrate
+        )
+        gallery.trained_on = prepare(
+            gallery.pipeline,
             enrolled,
             held_out,
-            detect,
+            self.trained_on,
             self.episodes,
             self.hardware,
             logs,
             self.seed + repeat,
         )
-        gallery = Gallery(model, detect=detect, fpir=self.fpir, calibrate=self.calibrate)
-        gallery.threshold = gallery.choose_threshold(threshold=self.threshold)
+        if self.threshold is not None:
+            gallery.threshold = self.threshold
         gallery.to(self.hardware.device).progress = self._track
-        for error in gallery.enroll_samples(enrolled, partly=True).refused:
+        for error in gallery.enroll_samples(enrolled, largest=True, partly=True).refused:
             require(isinstance(error, NoSingleFace), str(error))
             warn(f"not enrolled: {error}")
         require(

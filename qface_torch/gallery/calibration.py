@@ -7,11 +7,13 @@ the threshold for a rate f of false acceptance is −log₁₀ f: 2 for 1%.
 import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from ..errors import require, warn
 from ..models.base import Prior, Recogniser
+from ..models.references import sample_rows
+from .holdout import scores_without
+from .priors import trusted_prior
 
 SAMPLE = 200  # enrolled photos that play the stranger
 FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it
@@ -48,9 +50,8 @@ def threshold_for(fpir: float) -> float:
 
 def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
     """Calibrate a fitted model. Also gives the rows that played the stranger, and their scores."""
-    rows, prior, people = model.sample(SAMPLE), model.prior(), model.people
-    prior = prior if prior and model.has_default_stages() else None
-    strangers = model.score_without(rows, model.labels)
+    rows, prior, people = sample_rows(model.templates, SAMPLE), trusted_prior(model), model.people
+    strangers = scores_without(model, rows, model.labels)
     if people < FEWEST_PEOPLE:
         if not prior:
             warn(
@@ -97,19 +98,3 @@ def fit_tail(scores: Tensor) -> tuple[float, float]:
     spread = min(scores.std(), (2 * above.square().mean()).sqrt())
     scale = CAUTION * max(float(excess + 0.62 * spread) / 2, 1e-6)
     return float(start) + scale * math.log(0.4), scale
-
-
-def misfiled(
-    model: Recogniser, calibration: Calibration, rows: Tensor, strangers: Tensor
-) -> list[tuple[int, int]]:
-    """Those of ``rows`` that clearly match another person, better than their own, and whom.
-
-    ``strangers`` holds each row's raw scores with its own person left out.
-    """
-    rows = rows[calibration(strangers).amax(1) > SUSPICIOUS]
-    if not len(rows):
-        return []
-    alone = torch.arange(len(model.labels), device=rows.device)
-    best = model.score_without(rows, alone).argmax(1)
-    wrong = best != model.labels[rows]
-    return list(zip(rows[wrong].tolist(), best[wrong].tolist(), strict=True))

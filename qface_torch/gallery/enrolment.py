@@ -1,75 +1,101 @@
-"""From the photos offered for enrolment to face crops, with a reason for each one refused."""
+"""From the photos offered for enrolment to templates, with a reason for each one refused."""
 
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..data.images import Source, source_name
+from ..data.images import Source
 from ..data.samples import Sample
-from ..detection import Detector, Kind, face_crops
+from ..data.sources import each_sample
 from ..errors import QFaceError, require
+from .pipeline import Crop, Pipeline
+from .roster import Photo, Roster
+from .runtime import batches
 
-COMPARABLE = 0.6  # a second face this wide, against the first, could be the person meant
-
-
-class Photo(NamedTuple):
-    """What a gallery records of an enrolled photo, beside its template."""
-
-    person: str
-    name: str
-    digest: str
-    view: str = ""
+COMPARABLE = 0.6  # a second face this large, against the first, could be the person meant
 
 
 class NoSingleFace(QFaceError):
     """The photo is sound, but shows no face, or several."""
 
 
+class Offer(NamedTuple):
+    """A photo that is ready to be enrolled, and every digest that it may be known by."""
+
+    photo: Photo
+    digests: tuple[str, ...]
+
+
 @dataclass
 class Enrolment:
-    """What came of offering photos to a gallery."""
+    """What came of offering photos to a gallery.
+
+    Attributes:
+        added: the new photos.
+        already: how many were in the gallery, or were offered twice.
+        refused: why each of the others could not be used.
+    """
 
     added: list[Photo] = field(default_factory=list)
-    already: int = 0  # photos that were in the gallery, or were offered twice
+    already: int = 0
     refused: list[QFaceError] = field(default_factory=list)
 
 
-def enrolment_crop(
-    sample: Sample, kind: Kind, detector: Detector, size: tuple[int, int], largest: bool
-) -> tuple[Photo, Tensor]:
+def enrolment_crop(pipeline: Pipeline, sample: Sample, largest: bool) -> tuple[Offer, Crop]:
     """The record and the crop of the one face in ``sample``."""
-    picture = sample.read()
-    faces = face_crops(sample, picture, kind, detector, size)
-    if not faces:
+    picture = pipeline.read(sample)
+    crop, others = pipeline.subject(sample, picture)
+    if crop is None:
         raise NoSingleFace(f"{sample.name}: no face was found")
-    rivals = sum(face.width >= COMPARABLE * faces[0][0].width for face, _ in faces)
-    if rivals > 1 and not largest:
-        raise NoSingleFace(f"{sample.name}: shows {rivals} faces; crop it, or use --largest")
-    return Photo(sample.person, sample.name, picture.digest(), sample.view), faces[0][1]
+    rivals = sum(face.size >= COMPARABLE * crop.face.size for face in others)
+    if rivals and not (largest or sample.box):
+        raise NoSingleFace(f"{sample.name}: shows {rivals + 1} faces; crop it, or use --largest")
+    digests = sample.digests(picture)
+    if sample.box and others:  # each face of a group photo may be someone else's
+        digests = (hashlib.sha256(f"{digests[0]} {crop.box}".encode()).hexdigest()[:24],)
+    return Offer(Photo(sample.person, sample.name, digests[0], sample.view), digests), crop
 
 
-def sift(offered: Sequence[Photo], enrolled: Iterable[Photo], result: Enrolment) -> list[int]:
-    """Which of ``offered`` are new, and claimed by one person only. The rest go into ``result``."""
+def encode_offers(
+    pipeline: Pipeline, samples: Iterable[Sample], largest: bool, result: Enrolment
+) -> tuple[list[Offer], Tensor]:
+    """The usable ``samples`` and their templates, as stored. The rest go into ``result``."""
+    offers: list[Offer] = []
+    templates = []
+    for batch in batches(samples, pipeline.model.batch_size):
+        read = pipeline.map(partial(enrolment_crop, pipeline, largest=largest), batch)
+        result.refused += [error for error in read if isinstance(error, QFaceError)]
+        if usable := [pair for pair in read if not isinstance(pair, QFaceError)]:
+            offers += [offer for offer, _ in usable]
+            crops = [crop for _, crop in usable]
+            templates.append(pipeline.model.compact(pipeline.encode(crops)))
+    return offers, torch.cat(templates) if templates else pipeline.encode([])
+
+
+def sift(offers: Sequence[Offer], roster: Roster, result: Enrolment) -> list[int]:
+    """Which ``offers`` are new, and claimed by one person only. The rest go into ``result``."""
     claims: dict[str, list[Photo]] = defaultdict(list)
-    digests = {photo.digest for photo in offered}
-    for photo in [*(p for p in enrolled if p.digest in digests), *offered]:
+    enrolled = roster.holding(digest for offer in offers for digest in offer.digests)
+    for photo in [*enrolled, *(offer.photo for offer in offers)]:
         claims[photo.digest].append(photo)
     new = []
-    for index, photo in enumerate(offered):
-        first = claims[photo.digest][0]
+    for index, (photo, digests) in enumerate(offers):
+        copies = [copy for digest in reversed(digests) for copy in claims[digest]]
         try:
-            require_one_owner(photo, claims[photo.digest])
+            require_one_owner(photo, copies)
         except QFaceError as error:
             result.refused.append(error)
             continue
-        if first is photo:
+        if copies[0] is photo:
             new.append(index)
         else:
             result.already += 1
@@ -85,25 +111,20 @@ def require_one_owner(photo: Photo, copies: Iterable[Photo]) -> None:
         )
 
 
-def same_photo(photos: list[Photo], photo: Source) -> list[Photo]:
-    """The one of ``photos`` that has the pixels of ``photo``, or else has it as its name or id."""
-    name, is_path = source_name(photo), isinstance(photo, str | os.PathLike)
-    if is_path and not Path(name).exists():
+def same_photo(photos: list[Photo], photo: Source) -> int:
+    """Which of ``photos`` has the pixels of ``photo``, or else has it as its name or id."""
+    sample = next(each_sample(photo, several=False))
+    name, is_path = sample.name, isinstance(photo, str | os.PathLike)
+    if is_path and not os.path.exists(name):
         same = [p for p in photos if name in (p.name, Path(p.name).name, p.digest)]
     else:  # a file that is there speaks for itself, whatever other photo shares its base name
         same = [p for p in photos if is_path and p.name == name]
         with suppress(QFaceError):
-            digest = Sample(photo, "", name).read().digest()
-            same = [p for p in photos if p.digest == digest] or same
+            digests = sample.digests()
+            same = [p for p in photos if p.digest in digests] or same
     require(same, f"{name} is not one of {photos[0].person}'s photos")
     require(
         len(same) == 1,
         f"{name} names {len(same)} photos; give the id that `qface list --photos` shows",
     )
-    return same
-
-
-def numbered(names: Sequence[str]) -> Tensor:
-    """Each name's place among the distinct names, sorted."""
-    number = {name: index for index, name in enumerate(sorted(set(names)))}
-    return torch.tensor([number[name] for name in names])
+    return photos.index(same[0])

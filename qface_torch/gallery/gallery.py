@@ -2,145 +2,275 @@
 
 import math
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from functools import partial
-from itertools import islice
+from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from ..data.images import Picture, Source, source_name
+from ..data.images import Source
 from ..data.samples import Sample
-from ..data.sources import each_image, samples_in, samples_of
-from ..detection import (
-    Detect,
-    Detector,
-    Face,
-    Kind,
-    cascade_detector,
-    each_photo,
-    face_crops,
-    guess_kind,
-    kind_for,
-)
+from ..data.sources import Images, each_sample, samples_in, samples_of
+from ..detection import Aligner, Detect, Detector, Kind
 from ..errors import QFaceError, require, warn
-from ..models import QFace, Recogniser
+from ..models import Recogniser
+from ..nn.stage import clone
 from ..text import person_name
-from . import calibration, specs, storage
-from .calibration import Calibration, threshold_for
-from .enrolment import Enrolment, Photo, enrolment_crop, numbered, same_photo, sift
-from .matches import Match, match
-from .rows import Rows
+from . import archive, names, storage
+from .calibration import threshold_for
+from .enrolment import Enrolment, Offer, encode_offers, same_photo, sift
+from .index import Index
+from .matches import Match
+from .pipeline import Pipeline
+from .roster import Photo
+from .sealing import Key, key_from
+from .snapshot import Snapshot
+from .specs import Supplied
+from .stages import DetectorChoice, ModelChoice, choose_detector, new_pipeline
+from .state import Learned, State
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
-
-MAX_PEOPLE = 50_000
-SUSPECTS = 256  # new photos that are checked in full for a wrong name
 
 
 class Gallery:
     """Enrol people from a few photos each, then name the faces in new ones.
 
-    ``detect`` is ``always`` for photos, ``never`` for ready-made crops, or ``auto`` to let the
-    first enrolment decide. ``fpir`` is the share of strangers that may be given a name.
-    The model learns, and any warning about a misfiled photo is issued, when it is next needed.
+    Any number of threads may share one gallery. Each answer comes from one consistent state, and a
+    change that has returned is seen by every later question.
+
+    Args:
+        model: ``"sface"``, ``"qface"`` or another model's name, an ``.onnx`` file, or a
+            :class:`~qface_torch.models.Recogniser`, which is copied. By default ``sface`` if its
+            weights are at hand or can be fetched, and otherwise ``qface``.
+        detect: ``always`` for photos, ``never`` for ready-made crops, or ``auto``.
+        detector: ``"yunet"``, ``"cascades"``, a stage or a function. By default, the model's own.
+        aligner: the stage that cuts faces out. By default, the one that the model needs.
+        min_face: the width in pixels of the smallest face to look for.
+        fpir: the share of strangers that may be given a name.
+        calibrate: if false, scores and thresholds are on the model's raw scale.
+        key: seals the gallery's file. By default ``QFACE_KEY``, if that is set.
+
+    Example:
+        >>> from qface_torch.data.orl import orl_faces
+        >>> faces, gallery = orl_faces(), Gallery("qface")
+        >>> len(gallery.enroll("s1", faces[0, :5]).added)
+        5
+        >>> [gallery.identify(face)[0].person for face in (faces[0, 6], faces[1, 6])]
+        ['s1', None]
     """
 
     def __init__(
         self,
-        model: Recogniser | None = None,
+        model: ModelChoice = None,
         *,
         detect: Detect = "auto",
-        detector: Detector = cascade_detector,
+        detector: DetectorChoice = None,
+        aligner: Aligner | None = None,
+        min_face: int | None = None,
         fpir: float = 0.01,
         calibrate: bool = True,
+        key: Key | None = None,
     ) -> None:
-        require(model is None or isinstance(model, Recogniser), f"{model!r} is not a model")
-        # A copy, so that two galleries never learn into one model.
-        self.model = (QFace() if model is None else model.spare()).eval()
-        self.kind = kind_for(detect)
-        self.detector = detector
-        self._guessed = self.kind is None
-        self.threshold = threshold_for(fpir)
-        self.photos: list[Photo] = []
-        self.origin: dict[str, Any] = {}  # the data set, protocol and seed of a training run
-        self.progress: Callable[[Any, str, int], Iterable[Any]] = lambda items, *_: items
-        self._calibration = Calibration()
-        self.calibrated = calibrate
-        self._templates = Rows()
-        self._people: list[str] | None = None  # None until the model has learned the photos
-        self._checked = 0  # photos already checked for a wrong name
-        self._file: tuple[Path, str] | None = None  # where it was loaded from, and the checksum
+        threshold_for(fpir)
+        secret = key_from(key)
+        pipeline = new_pipeline(model, detect, detector, aligner).looking_for(min_face)
+        self._begin(State(pipeline, calibrated=calibrate, fpir=fpir), secret)
+
+    def _begin(self, state: State, key: bytes | None) -> None:
+        self._state = state  # never changed, only replaced, and only under the lock
+        self._lock = threading.RLock()
+        self._key = key
+        self._receipts: dict[Path, storage.Receipt] = {}  # the files as last loaded or saved
+        self.progress: Callable[[Any, str, int], Iterable[Any]] = _no_progress
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._of, (self._state, self._key)
+
+    @classmethod
+    def _of(cls, state: State, key: bytes | None) -> Self:
+        self = cls.__new__(cls)
+        self._begin(state, key)
+        return self
 
     @property
     def people(self) -> list[str]:
         """The enrolled names, sorted."""
-        return sorted({photo.person for photo in self.photos})
+        return list(self._state.roster.people.names)
+
+    @property
+    def photos(self) -> list[Photo]:
+        """The ``person``, ``name``, ``digest`` and ``view`` of each enrolled photo."""
+        return list(self._state.roster.photos)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """The steps from a picture to templates."""
+        return self._state.pipeline
+
+    @property
+    def index(self) -> Index:
+        """The steps from templates to names, for the people who are enrolled now."""
+        return self._state.index()
+
+    @property
+    def model(self) -> Recogniser:
+        """The model, fitted to whoever is enrolled."""
+        state = self._state
+        return state.index().model if len(state.roster) else state.pipeline.model
+
+    @property
+    def detector(self) -> Detector:
+        """The stage that finds faces."""
+        return self.pipeline.detector
+
+    @property
+    def kind(self) -> Kind | None:
+        """``photos`` or ``crops``; None until the first enrolment has settled it."""
+        return self.pipeline.kind
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether scores are on the common scale, rather than the model's own."""
+        return self._state.calibrated
+
+    @property
+    def threshold(self) -> float:
+        """The score that a face must exceed to be named. It can be set, and is saved."""
+        return _threshold(self._state, None, None)
+
+    @threshold.setter
+    def threshold(self, value: float) -> None:
+        self._set(threshold=_threshold(self._state, None, value))
+
+    @property
+    def origin(self) -> dict[str, Any]:
+        """The data set, protocol and seed of the run that made it; empty once its people change."""
+        return self._state.origin
+
+    @origin.setter
+    def origin(self, value: dict[str, Any]) -> None:
+        self._set(origin=value)
+
+    @property
+    def trained_on(self) -> np.ndarray:
+        """Short hashes of the photos that trained the model's weights end to end."""
+        return self._state.trained_on
+
+    @trained_on.setter
+    def trained_on(self, value: np.ndarray) -> None:
+        self._set(trained_on=value)
 
     def enroll(
-        self, person: str, images: Source | Iterable[Source], *, largest: bool = False
+        self, person: str, images: Images, *, largest: bool = False, min_face: int | None = None
     ) -> Enrolment:
-        """Add photos of one person: paths, folders, PIL images, RGB arrays or tensors.
+        """Add photos of one person. If any cannot be used, none is added.
 
-        If any cannot be used, none is added. ``largest`` takes the largest of several faces.
+        Args:
+            images: one or several paths, folders, bytes, open files, PIL images, RGB arrays
+                ``(H, W, C)`` or tensors ``(C, H, W)``.
+            largest: of several faces, take the largest, or the most central of about that size.
         """
-        return self.enroll_samples(samples_of(images, person_name(person)), largest=largest)
+        samples = samples_of(images, person_name(person))
+        return self.enroll_samples(samples, largest=largest, min_face=min_face)
 
     def enroll_all(self, path: PathLike, *, largest: bool = False) -> Enrolment:
-        """Add a folder with a sub-folder for each person, or a manifest (less its test rows)."""
+        """Add a folder with a sub-folder for each person, or a manifest less its test rows."""
         return self.enroll_samples(samples_in(Path(path)), largest=largest)
 
     def enroll_samples(
-        self, samples: Sequence[Sample], *, largest: bool = False, partly: bool = False
+        self,
+        samples: Sequence[Sample],
+        *,
+        largest: bool = False,
+        partly: bool = False,
+        min_face: int | None = None,
     ) -> Enrolment:
         """Add ``samples``. With ``partly``, the usable ones are kept even if others are refused."""
-        self._require_room(samples)
-        kind = self._kind_for(samples)
-        crop = partial(
-            enrolment_crop, kind=kind, detector=self.detector, size=self.model.size, largest=largest
-        )
-        result, offered, templates = Enrolment(), [], []
-        for batch in batches(
-            self.progress(samples, "enrolling", len(samples)), self.model.batch_size
-        ):
-            read = each_photo(crop, batch, kind, self.detector)
-            result.refused += [error for error in read if isinstance(error, QFaceError)]
-            if usable := [pair for pair in read if not isinstance(pair, QFaceError)]:
-                offered += [photo for photo, _ in usable]
-                templates.append(self.model.compact(self._encode([face for _, face in usable])))
-        new = sift(offered, self.photos, result)
-        if result.refused and not partly:
-            raise result.refused[0]
-        if new:
-            self._changing()
-            result.added = [offered[index] for index in new]
-            self._templates.add(torch.cat(templates)[new])
-            self.photos += result.added
-            self.kind = kind
+        require(len(samples), "no photos were given to enrol")
+        self._state.require_changeable()
+        self._state.require_room(len(samples))
+        pipeline = self.pipeline.settled_by(samples)
+        result = Enrolment()
+        shown = self.progress(samples, "enrolling", len(samples))
+        offers, templates = encode_offers(pipeline.looking_for(min_face), shown, largest, result)
+        return self.enroll_templates(offers, templates, pipeline.kind, result, partly=partly)
+
+    def enroll_templates(
+        self,
+        offers: Sequence[Offer],
+        templates: torch.Tensor,
+        kind: Kind | None = "photos",
+        result: Enrolment | None = None,
+        *,
+        partly: bool = False,
+    ) -> Enrolment:
+        """Add faces that this gallery's pipeline has already encoded, from pictures of ``kind``."""
+        result = result or Enrolment()
+        with self._lock:
+            state = self._state
+            new = sift(offers, state.roster, result)
+            if result.refused and not partly:
+                raise result.refused[0]
+            if not new:
+                return result
+            state.require_room(len(new))
+            require(
+                state.pipeline.kind in (None, kind),
+                f"this gallery holds {state.pipeline.kind}, so it cannot take {kind}",
+            )
+            result.added = [offers[index].photo for index in new]
+            model = state.pipeline.model
+            stored = model.compact(templates[new]).to(model.templates.device)
+            changed = state.with_roster(state.roster.adding(result.added, stored))
+            self._state = replace(changed, pipeline=replace(state.pipeline, kind=kind))
+        for warning in names.near_namesakes(state.roster.people, result.added):
+            warn(warning)
         return result
 
     def remove(self, person: str, photo: Source | None = None) -> int:
         """Forget ``person``, or one ``photo`` of theirs, and return how many photos went.
 
-        A photo is given as the image itself, or by the name that it was enrolled under.
+        A photo is given as the image itself, or by the name or id that it was enrolled under.
         """
-        person = self.known(person)
-        gone = [p for p in self.photos if p.person == person]
-        if photo is not None:
-            gone = same_photo(gone, photo)
-        self._changing()
-        digests = {p.digest for p in gone}
-        kept = [row for row, p in enumerate(self.photos) if p.digest not in digests]
-        self._checked = sum(row < self._checked for row in kept)
-        self._templates = Rows(self._templates.all()[kept])
-        self.photos = [self.photos[row] for row in kept]
-        return len(gone)
+        with self._lock:
+            state = self._state
+            rows = state.roster.rows_of(names.enrolled(state.roster, person))
+            if photo is not None:
+                rows = rows[[same_photo([state.roster.photos[row] for row in rows], photo)]]
+            self._state = state.with_roster(state.roster.without(rows), rows)
+        return len(rows)
+
+    def rename(self, old: str, new: str, *, join: bool = False) -> None:
+        """Give ``old`` the name ``new``. If that is taken, ``join`` makes them one person."""
+        with self._lock:
+            state = self._state
+            old, new = names.enrolled(state.roster, old), person_name(new)
+            if old == new:
+                return
+            names.require_apart(state.roster, [new], join)
+            self._state = state.with_roster(state.roster.renaming(old, new))
+
+    def merge(self, other: "Gallery | PathLike", *, join: bool = False) -> Enrolment:
+        """Add everyone in ``other``, a gallery or its file, which was made by the same pipeline.
+
+        People of the same name are taken for one person only with ``join``.
+        """
+        source = other if isinstance(other, Gallery) else self.load_source(other, key=self._key)
+        theirs, ours = source._state, self._state
+        archive.require_alike(ours.pipeline, theirs.pipeline)
+        require(
+            self._key or not source._key,
+            "a sealed gallery cannot go into an unsealed one; seal this with `qface rekey`",
+        )
+        offers = [Offer(photo, (photo.digest,)) for photo in theirs.roster.photos]
+        with self._lock:
+            names.require_apart(self._state.roster, theirs.roster.people.names, join)
+            return self.enroll_templates(offers, theirs.roster.templates, theirs.pipeline.kind)
 
     def identify(
         self,
@@ -149,9 +279,16 @@ class Gallery:
         top: int = 1,
         fpir: float | None = None,
         threshold: float | None = None,
+        min_face: int | None = None,
     ) -> list[Match]:
-        """A match for each face in ``image``, largest first; none if it shows no face."""
-        return _unwrap(next(self.identify_many([image], top=top, fpir=fpir, threshold=threshold)))
+        """A :class:`Match` for each face in ``image``, largest first; none if it shows no face.
+
+        Args:
+            top: how many candidates to list.
+            fpir, threshold: either, in place of the gallery's own.
+            min_face: the width in pixels of the smallest face to look for.
+        """
+        return self._one(image, top=top, fpir=fpir, threshold=threshold, min_face=min_face)
 
     def verify(
         self,
@@ -162,142 +299,111 @@ class Gallery:
         threshold: float | None = None,
     ) -> bool:
         """Whether any face in ``image`` is identified as ``person``."""
-        answers = self.identify_many([image], claim=person, fpir=fpir, threshold=threshold)
-        return any(found.person is not None for found in _unwrap(next(answers)))
+        matches = self._one(image, claim=person_name(person), fpir=fpir, threshold=threshold)
+        return any(match.person is not None for match in matches)
 
     def identify_many(
         self,
-        images: Iterable[Source],
+        images: Images,
         *,
         top: int = 1,
         fpir: float | None = None,
         threshold: float | None = None,
+        min_face: int | None = None,
         claim: str | None = None,
     ) -> Iterator[list[Match] | QFaceError]:
-        """For each image in turn, its matches or why it could not be read. It works in batches."""
+        """For each image in turn, its matches or why it could not be read. It works in batches.
+
+        Every answer is from the gallery as it was at this call. With a ``claim``, only that person
+        is named, and the score is theirs.
+        """
         require(
             isinstance(top, Integral) and top > 0,
             f"top must be a whole number above 0, not {top!r}",
         )
-        limit, people = self.choose_threshold(fpir, threshold), self.fit()
-        claim = None if claim is None else self.known(claim)
-        for some in batches(
-            (Sample(i, "", source_name(i)) for i in each_image(images)), self.model.batch_size
-        ):
-            batch = each_photo(lambda s: self.faces(s, s.read()), some, self.kind, self.detector)
-            rows = iter(
-                self.scores([c for faces in batch if isinstance(faces, list) for _, c in faces])
-            )
-            for faces in batch:
-                if isinstance(faces, QFaceError):
-                    yield faces
-                else:
-                    yield [match(next(rows), people, face, limit, top, claim) for face, _ in faces]
+        snapshot = self.snapshot(fpir=fpir, threshold=threshold, min_face=min_face)
+        claim = None if claim is None else names.enrolled(snapshot.index.roster, claim)
+        return snapshot.identify(each_sample(images), top, claim)
 
-    def known(self, person: str) -> str:
-        """The stored spelling of ``person``, who must be enrolled."""
-        name = person_name(person)
-        require(any(p.person == name for p in self.photos), f"nobody called {name!r} is enrolled")
-        return name
-
-    def choose_threshold(self, fpir: float | None = None, threshold: float | None = None) -> float:
-        """The threshold that either argument asks for, or else the gallery's own."""
-        require(fpir is None or threshold is None, "give fpir or threshold, not both")
-        require(
-            threshold is None or (isinstance(threshold, Real) and math.isfinite(threshold)),
-            "the threshold must be a number",
-        )
-        if fpir is not None:
-            require(self.calibrated, "fpir needs a calibrated gallery; give a threshold instead")
-            return threshold_for(fpir)
-        return self.threshold if threshold is None else threshold
-
-    def faces(self, sample: Sample, picture: Picture) -> list[tuple[Face, Tensor]]:
-        """The box and the crop of each face in the ``picture`` read from ``sample``."""
-        return face_crops(sample, picture, self.kind or "photos", self.detector, self.model.size)
-
-    def scores(self, crops: Sequence[Tensor]) -> Tensor:
-        """Scores ``(crops, people)`` for uint8 crops of the model's size."""
-        people = self.fit()
-        with torch.inference_mode():
-            raw = [self.model.score(self._encode(b)) for b in batches(crops, self.model.batch_size)]
-            return self._calibration(torch.cat(raw).cpu()) if raw else torch.empty(0, len(people))
+    def snapshot(
+        self,
+        *,
+        fpir: float | None = None,
+        threshold: float | None = None,
+        min_face: int | None = None,
+    ) -> Snapshot:
+        """The pipeline, the index and the threshold as they are now. No later change reaches it."""
+        state = self._state
+        limit = _threshold(state, fpir, threshold)
+        return Snapshot(state.pipeline.looking_for(min_face), state.index(), limit)
 
     def fit(self) -> list[str]:
-        """Bring the model and the calibration up to date, and return the people in score order."""
-        if self._people is None:
-            require(self.photos, "the gallery is empty: enrol somebody first")
-            people = self.people
-            labels = numbered([photo.person for photo in self.photos])
-            with torch.no_grad():
-                self.model.fit(
-                    self._templates.all(), labels, numbered([p.view for p in self.photos])
-                )
-                sampled = calibration.calibrate(self.model) if self.calibrated else None
-                self._people = people
-                if sampled:
-                    self._calibration = sampled[0]
-                    self._warn_of_misfiled(people, *sampled[1:])
-        return self._people
+        """Learn the enrolled people now rather than when first needed, and return their names."""
+        return list(self.index.people)
 
     def to(self, device: torch.device | str) -> Self:
         """Move the model and its templates to ``device``."""
-        self.model.to(device)
-        self._templates = Rows(self._templates.all().to(device))
+        with self._lock:
+            state = self._state
+            if state.pipeline.model.templates.device == torch.device(device):
+                return self
+            roster, index = state.roster.to(device), state.learned.index
+            index = index and replace(index, roster=roster, model=clone(index.model).to(device))
+            pipeline = replace(state.pipeline, model=clone(state.pipeline.model).to(device))
+            self._state = replace(state, pipeline=pipeline, roster=roster, learned=Learned(index))
         return self
 
     def save(self, path: PathLike) -> None:
         """Write a ``.qface`` file. The old one stays whole until the new one is."""
-        if self.photos:
-            self.fit()
-        state = (self.model if self.photos else self.model.forget()).state_dict()
-        metadata = {
-            "model": specs.describe(self.model),
-            "kind": self.kind,
-            "kind_was_guessed": self._guessed,
-            "threshold": self.threshold,
-            "calibration": asdict(self._calibration if self.photos else Calibration())
-            if self.calibrated
-            else None,
-            "names": self.people,
-            "photos": self.photos,
-            "origin": self.origin,
-        }
-        target = Path(path).resolve()
-        loaded = self._file[1] if self._file and self._file[0] == target else None
-        self._file = target, storage.write(Path(path), metadata, state, loaded)
+        file = Path(path)
+        with storage.locked(file):  # first, so that of two threads' saves the later is the newer
+            metadata, tensors = archive.pack(self._state)
+            known = self._receipts.get(file.resolve())
+            self._receipts[file.resolve()] = storage.write(
+                file, metadata, tensors, self._key, known
+            )
 
     @classmethod
     def load(
         cls,
         path: PathLike,
         *,
-        stages: Iterable[specs.Supplied] = (),
-        detector: Detector = cascade_detector,
+        stages: Iterable[Supplied] = (),
+        detector: DetectorChoice = None,
+        key: Key | None = None,
     ) -> Self:
-        """Open a ``.qface`` file. If it uses your own classes, supply them in ``stages``."""
-        metadata, state, checksum = storage.read(Path(path))
+        """Open a ``.qface`` file.
+
+        Args:
+            stages: your own classes or modules, if the file was made with any.
+            detector: your own detector, if it was made with one.
+            key: the key of a sealed file. By default ``QFACE_KEY``, if that is set.
+        """
+        return cls._open(path, key_from(key), stages, detector)
+
+    @classmethod
+    def load_source(
+        cls, path: PathLike, *, stages: Iterable[Supplied] = (), key: Key | None = None
+    ) -> Self:
+        """Open a file to take its model or its people. It need not be sealed, whatever the key."""
+        return cls._open(path, key_from(key) if storage.is_sealed(Path(path)) else None, stages)
+
+    @classmethod
+    def _open(
+        cls,
+        path: PathLike,
+        secret: bytes | None,
+        stages: Iterable[Supplied],
+        detector: DetectorChoice = None,
+    ) -> Self:
+        contents = storage.read(Path(path), secret)
         try:
-            model: Any = specs.build(metadata["model"], specs.among(stages))
-            self = cls(model, detector=detector, calibrate=metadata["calibration"] is not None)
-            # Copies, so that nothing depends on the file staying as it is.
-            self.model.load_state_dict({name: tensor.clone() for name, tensor in state.items()})
-            self.kind, self.threshold, self.origin = (
-                metadata[k] for k in ("kind", "threshold", "origin")
+            self = cls._of(
+                archive.unpack(contents, list(stages), choose_detector(detector)), secret
             )
-            self._calibration = Calibration(**metadata["calibration"] or {})
-            self._guessed = metadata["kind_was_guessed"]
-            self.photos = [Photo(*photo) for photo in metadata["photos"]]
         except QFaceError as error:
             raise QFaceError(f"{path}: {error}") from error
-        except (KeyError, TypeError, RuntimeError) as error:
-            cause = " ".join(str(error).split())
-            raise QFaceError(f"{path}: does not fit its model's classes: {cause}") from error
-        if self.photos:
-            with torch.no_grad():
-                self.model.restore()
-            self._templates, self._people = Rows(self.model.templates), metadata["names"]
-        self._checked, self._file = len(self.photos), (Path(path).resolve(), checksum)
+        self._receipts[Path(path).resolve()] = contents.receipt
         return self
 
     @classmethod
@@ -305,76 +411,39 @@ class Gallery:
     def editing(cls, path: PathLike, new: Self | None = None, **options: Any) -> Iterator[Self]:
         """Load, change and save a file while other writers wait. ``options`` go to :meth:`load`.
 
-        If there is no file yet, the gallery is ``new``. Nothing is written unless photos changed.
+        If there is no file yet, the gallery is ``new``. Nothing is written unless it was changed.
         """
+        require(new is not None or Path(path).exists(), f"{path}: no such file")
         with storage.locked(Path(path)):
             gallery = cls.load(path, **options) if new is None or Path(path).exists() else new
-            before = list(gallery.photos)
+            before = gallery._state
             yield gallery
-            if gallery.photos != before:
+            if gallery._state is not before:
                 gallery.save(path)
 
-    def _encode(self, crops: Sequence[Tensor]) -> Tensor:
-        images = torch.stack(list(crops)).to(self.model.templates.device)
-        with torch.no_grad():
-            return self.model.encode(images.contiguous().div(255))
+    def _set(self, **changes: Any) -> None:
+        with self._lock:
+            self._state = replace(self._state, **changes)
 
-    def _kind_for(self, samples: Sequence[Sample]) -> Kind:
-        if self.kind and not (self._guessed and self.kind == "crops"):
-            return self.kind
-        # A whole scene enrolled as a crop would match anyone in front of the same wall.
-        kind = guess_kind(samples, self.detector, self.kind or "photos")
-        require(
-            self.kind in (None, kind),
-            f"{samples[0].name}: looks like a photo, but this gallery holds ready-made crops; "
-            "start a new one with --detect always, or never to take pictures as given",
-        )
-        return kind
-
-    def _require_room(self, samples: Sequence[Sample]) -> None:
-        require(len(samples), "no photos were given to enrol")
-        self._require_trainer()
-        limit = self.model.max_photos
-        require(
-            len(self.photos) + len(samples) <= limit,
-            f"a {type(self.model).__name__} gallery holds at most {limit:,} photos",
-        )
-        if len(self.photos) + len(samples) > MAX_PEOPLE:
-            people = {p.person for p in self.photos} | {s.person for s in samples}
-            require(len(people) <= MAX_PEOPLE, f"a gallery holds at most {MAX_PEOPLE:,} people")
-
-    def _require_trainer(self) -> None:
-        require(
-            not self.model.needs_trainer,
-            "this model's network must be retrained whenever its people change: "
-            "run `qface train` on all their photos, or use the qface model",
-        )
-
-    def _changing(self) -> None:
-        self._require_trainer()
-        self._people, self.origin = None, {}
-
-    def _warn_of_misfiled(self, people: list[str], sampled: Tensor, strangers: Tensor) -> None:
-        new = torch.arange(self._checked, len(self.photos), device=sampled.device)
-        scored = sampled >= self._checked
-        rest = self.model.suspects(new[~torch.isin(new, sampled)], SUSPECTS)
-        rows, strangers = torch.cat([sampled[scored], rest]), strangers[scored]
-        if len(rest):
-            strangers = torch.cat([strangers, self.model.score_without(rest, self.model.labels)])
-        for row, other in calibration.misfiled(self.model, self._calibration, rows, strangers):
-            photo = self.photos[row]
-            warn(f"{photo.name} is filed under {photo.person}, but looks more like {people[other]}")
-        self._checked = len(self.photos)
+    def _one(self, image: Source, **options: Any) -> list[Match]:
+        (answer,) = self.identify_many([next(each_sample(image, several=False))], **options)
+        if isinstance(answer, QFaceError):
+            raise answer
+        return answer
 
 
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    """``items`` in lists of ``size``; the last may be shorter."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
-        yield batch
+def _threshold(state: State, fpir: float | None, threshold: float | None) -> float:
+    """The threshold that either argument asks for, or else the gallery's own."""
+    require(fpir is None or threshold is None, "give fpir or threshold, not both")
+    if threshold is not None:
+        number = isinstance(threshold, Real) and math.isfinite(threshold)
+        require(number, "the threshold must be a number")
+        return float(threshold)
+    if fpir is None and state.threshold is not None:
+        return state.threshold
+    fpir = state.fpir if fpir is None else fpir
+    return threshold_for(fpir) if state.calibrated else state.index().threshold_for(fpir)
 
 
-def _unwrap(answer: list[Match] | QFaceError) -> list[Match]:
-    if isinstance(answer, QFaceError):
-        raise answer
-    return answer
+def _no_progress(items: Any, description: str, total: int) -> Any:
+    return items

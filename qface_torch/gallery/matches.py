@@ -1,12 +1,9 @@
 """The answer for one face."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch import Tensor
-
-from ..detection import Face
+from ..detection.faces import Point
 
 
 class Candidate(NamedTuple):
@@ -16,9 +13,18 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Match:
-    """``person`` is None for a stranger; ``best_match`` is the closest person either way.
+    """Who one face is, and why.
 
-    ``box`` is (x, y, width, height) in the upright photo. ``candidates`` ranks the best people.
+    Attributes:
+        person: the name, or None for a stranger.
+        best_match: the closest person, named or not.
+        score: theirs, or the claimed person's where there is a claim.
+        threshold: what the score had to exceed.
+        box: x, y, width and height, within the upright photo.
+        candidates: the best people and their scores, best first.
+        closest_photo: the enrolled photo of ``best_match`` that is most like this face.
+        confidence: the detector's, from 0 to 1; None for a ready-made crop.
+        landmarks: the eyes, the nose and the corners of the mouth, if the detector gives them.
     """
 
     person: str | None
@@ -27,23 +33,11 @@ class Match:
     threshold: float
     box: tuple[int, int, int, int]
     candidates: tuple[Candidate, ...]
+    closest_photo: str = ""
+    confidence: float | None = None
+    landmarks: tuple[Point, ...] | None = None
 
     @property
     def status(self) -> str:
+        """``match`` or ``unknown``."""
         return "unknown" if self.person is None else "match"
-
-
-def match(
-    scores: Tensor, people: Sequence[str], face: Face, threshold: float, top: int, claim: str | None
-) -> Match:
-    """The answer for one row of scores. With a ``claim``, it is about that person."""
-    values, order = scores.topk(min(top, len(people)))
-    ranked = tuple(
-        Candidate(people[i], v) for i, v in zip(order.tolist(), values.tolist(), strict=True)
-    )
-    best, score = ranked[0]
-    named = score > threshold and claim in (None, best)
-    if claim is not None:
-        score = scores[people.index(claim)].item()
-    x, y, width, height = map(round, face[:4])
-    return Match(best if named else None, best, score, threshold, (x, y, width, height), ranked)

@@ -5,15 +5,16 @@ A module is a dict with its class under ``_target_`` and its arguments beside th
 
 import importlib
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from torch import nn
 
-from .. import models
+from .. import detection, models
 from .. import nn as stages
 from ..errors import QFaceError, require
-from ..nn.stage import Stage, settings
+from ..nn.stage import Stage, clone, settings
 
 Spec = dict[str, Any]
 Maker = Callable[..., nn.Module]
@@ -23,19 +24,40 @@ Supplied = type[nn.Module] | Maker | nn.Module | str
 # Public names, so that a file outlives any change to the layout behind them.
 BUILT_IN: dict[str, type[nn.Module]] = {"torch.nn.Identity": nn.Identity} | {
     f"{package.__name__}.{name}": member
-    for package in (stages, models)
+    for package in (stages, models, detection)
     for name, member in inspect.getmembers(package, inspect.isclass)
     if issubclass(member, Stage)
 }
 _NAMES = {member: name for name, member in BUILT_IN.items()}
 
 
+def target_of(kind: type[nn.Module]) -> str:
+    """What a spec calls the class ``kind``."""
+    return _NAMES.get(kind, f"{kind.__module__}.{kind.__qualname__}")
+
+
+def is_built_in(module: nn.Module) -> bool:
+    """Whether ``module`` runs nothing but our own code."""
+    return not outside_names(describe(module))
+
+
+def outside_names(spec: Mapping[str, Any]) -> list[str]:
+    """The classes in ``spec`` that are a user's own, or run a user's function or weights."""
+    ours = BUILT_IN.get(spec["_target_"]) not in (None, detection.CallableDetector)
+    inner = [name for value in spec.values() if _is_spec(value) for name in outside_names(value)]
+    return inner if ours else [_last(spec["_target_"]), *inner]
+
+
 def describe(module: nn.Module) -> Spec:
     """The spec of ``module``. A plain module has arguments only if it lists ``arguments``."""
-    kind = type(module)
     arguments = settings(module) if isinstance(module, Stage) else getattr(module, "arguments", {})
-    target = _NAMES.get(kind, f"{kind.__module__}.{kind.__qualname__}")
+    target = target_of(type(module))
     return {"_target_": target} | {name: _plain(value) for name, value in arguments.items()}
+
+
+def identity(module: nn.Module) -> tuple[Any, ...]:
+    """What a model's name on the command line settles: its class, and any outside file's hash."""
+    return type(module), *(part.sha256 for part in module.modules() if hasattr(part, "sha256"))
 
 
 def build(spec: Mapping[str, Any], find: Callable[[str], Maker]) -> nn.Module:
@@ -43,7 +65,7 @@ def build(spec: Mapping[str, Any], find: Callable[[str], Maker]) -> nn.Module:
     require("_target_" in spec, f"a stage needs a _target_ that names its class: {dict(spec)}")
     target = str(spec["_target_"])
     arguments = {
-        name: build(value, find) if isinstance(value, Mapping) and "_target_" in value else value
+        name: build(value, find) if _is_spec(value) else value
         for name, value in spec.items()
         if name != "_target_"
     }
@@ -67,26 +89,50 @@ def imported(target: str) -> Maker:
         raise QFaceError(f"cannot import {target}: {error}") from error
 
 
-def among(supplied: Iterable[Supplied]) -> Callable[[str], Maker]:
-    """A ``find`` for :func:`build` that knows only what the user supplies, by its class's name."""
-    makers: dict[str, Maker] = {}
-    for item in supplied:
-        if isinstance(item, nn.Module):
-            makers[type(item).__name__] = lambda _ready=item, **_: _ready
-        else:
-            maker = imported(item) if isinstance(item, str) else item
-            makers[maker.__name__] = maker
+def candidates(spec: Mapping[str, Any], supplied: Sequence[Supplied]) -> Iterator[nn.Module]:
+    """Each module that ``spec`` could mean, given only our classes and those ``supplied``.
 
-    def find(target: str) -> Maker:
-        name = target.rpartition(".")[2]
+    They are matched by their class's name. Several may share one, as two adapters do.
+    """
+    makers = [_named_maker(item) for item in supplied]
+    choices = []
+    for target in _foreign_targets(spec):
+        choices.append([maker for name, maker in makers if name == _last(target)])
         require(
-            name in makers,
-            f"needs the class {target}; supply it with Gallery.load(path, stages=[{name}]), "
-            f"--stage {target}, or stages=[{target}]",
+            choices[-1],
+            f"needs the class {target}; supply it with "
+            f"Gallery.load(path, stages=[{_last(target)}]), --stage {target}, or stages=[{target}]",
         )
-        return makers[name]
+    for chosen in itertools.product(*choices):
+        remaining = iter(chosen)
+        yield build(spec, lambda _, remaining=remaining: next(remaining))  # type: ignore[misc]
 
-    return find
+
+def functions(supplied: Sequence[Supplied], name: str) -> list[Any]:
+    """Those of ``supplied`` that are called ``name``."""
+    return [maker for called, maker in map(_named_maker, supplied) if called == name]
+
+
+def _named_maker(item: Supplied) -> tuple[str, Maker]:
+    if isinstance(item, nn.Module):
+        return type(item).__name__, lambda **_: clone(item)
+    maker = imported(item) if isinstance(item, str) else item
+    require(callable(maker), f"{item!r} is not a stage's class, a module or a dotted name")
+    return getattr(maker, "__name__", type(maker).__name__), maker
+
+
+def _foreign_targets(spec: Mapping[str, Any]) -> list[str]:
+    """In the order that :func:`build` asks for them."""
+    inner = [t for value in spec.values() if _is_spec(value) for t in _foreign_targets(value)]
+    return inner if spec["_target_"] in BUILT_IN else [*inner, spec["_target_"]]
+
+
+def _is_spec(value: Any) -> bool:
+    return isinstance(value, Mapping) and "_target_" in value
+
+
+def _last(target: str) -> str:
+    return target.rpartition(".")[2]
 
 
 def _plain(value: Any) -> Any:

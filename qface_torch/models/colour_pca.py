@@ -32,6 +32,7 @@ class ColourPca(Recogniser):
         self.codes = self._code(self.templates)
 
     def score(self, templates: Tensor) -> Tensor:
+        self.require_fitted()
         distances = torch.cdist(self._code(templates), self.codes).sum(0)
         return max_by_person(-distances.clamp_min(1e-3).log(), self.labels, self.people)
 

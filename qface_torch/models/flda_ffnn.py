@@ -1,7 +1,7 @@
 """``model=flda_ffnn``: the system of Bozorgtabar, Azami and Noorian (2012)."""
 
 from dataclasses import field
-from typing import Protocol, Self
+from typing import Protocol
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +14,7 @@ from ..nn.fuzzy import max_by_person
 from ..nn.parts import PartsCorrelator, plainness, standardised
 from ..nn.resample import blur, to_grey
 from ..nn.stage import NonNegative, Part, fitted
-from .base import Prior, Recogniser
+from .base import REHEARSAL, Prior, Recogniser
 
 CHECKED = 6  # photos of the chosen person that a probe is correlated with
 
@@ -51,10 +51,10 @@ class FldaFfnn(Recogniser):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.trainer: NetworkTrainer | None = None
-        self._quiet = False
 
     @property
     def needs_trainer(self) -> bool:
+        """Whether fitting needs gradient descent, and nobody has been handed in to run it."""
         return self.network is not None and self.trainer is None
 
     def describe(self, images: Tensor) -> Tensor:
@@ -69,21 +69,21 @@ class FldaFfnn(Recogniser):
         self.pca.fit(x, labels)
         self.lda.fit(self.pca(x), labels)
         self.references = F.normalize(self.lda(self.pca(x)))
-        if self.network is not None and not self.in_episode:
+        if self.network is not None:
             if self.trainer is None:
                 raise QFaceError("flda_ffnn needs a trainer: set model.trainer, or use train.py")
             self.network.reset(self.references.shape[1], self.people)
-            self.trainer(self.network, self.references.detach(), labels, self._quiet)
+            self.trainer(self.network, self.references.detach(), labels, REHEARSAL.get())
 
     def score(self, templates: Tensor) -> Tensor:
         x = F.normalize(self.lda(self.pca(self._vectors(templates))))
         labels = self.labels.repeat(len(self.references) // len(self.labels))
         cosines = x @ self.references.T
-        if self.network is None or self.in_episode:  # episodes train the features alone
+        if self.network is None:
             outputs = max_by_person(cosines, labels, self.people)
         else:
             outputs = self.network(x)
-        if self.check is None or self.in_episode or templates.ndim != 4:
+        if self.check is None or templates.ndim != 4:
             return outputs
         # LDA keeps one axis for each person, and so drops most of what makes a stranger strange.
         # The outputs choose the person; correlating with their nearest photos says if it is them.
@@ -97,19 +97,6 @@ class FldaFfnn(Recogniser):
 
     def prior(self) -> Prior:
         return Prior(0.015 if self.people <= 2 else 0.025, 0.017)
-
-    def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
-        self._quiet = True  # which the spare copies inherit
-        try:
-            return super().score_without(rows, groups)
-        finally:
-            self._quiet = False
-
-    def spare(self) -> Self:
-        trainer, self.trainer = self.trainer, None  # the copy shares it
-        spare = super().spare()
-        self.trainer = spare.trainer = trainer
-        return spare
 
     def _examples(self, rows: Tensor) -> Tensor:
         """The templates behind ``rows`` of ``references``, whose second half is mirrored."""

@@ -43,6 +43,7 @@ class Gabor(Recogniser):
         self.codes = self._code(self.templates)
 
     def score(self, templates: Tensor) -> Tensor:
+        self.require_fitted()
         distances = torch.cdist(self._code(templates), self.codes)
         return max_by_person(-distances.clamp_min(1e-2).log(), self.labels, self.people)
 

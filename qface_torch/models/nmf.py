@@ -43,6 +43,7 @@ class Nmf(Recogniser):
         self.bases = torch.stack(bases)
 
     def score(self, templates: Tensor) -> Tensor:
+        self.require_fitted()
         v, groups = templates.transpose(0, 1), self._groups()
         codes = code(v, self.bases, self.iterations)  # (groups, channels, probes, rank)
         squared = v.new_empty(len(v), len(templates), len(groups))

@@ -19,9 +19,10 @@ from ..nn.fuzzy import cohort_margin
 from ..nn.parts import Comparison, plainness
 from ..nn.pose import Posed
 from ..nn.resample import project
-from ..nn.stage import Count, Natural, NonNegative, Part, fitted
+from ..nn.stage import Count, Natural, NonNegative, Part, clone, fitted
 from .base import Prior, Recogniser
-from .templates import Layout, pack, real
+from .references import people_left_out, sample_rows
+from .templates import pack, real
 
 ANCHORS = 256  # references that guide the pose search
 METRIC_SAMPLE = 2048  # references that the metric of appearance is learned from
@@ -53,20 +54,24 @@ class QFace(Recogniser):
     mirror: bool = True
     cohort: Natural = 10
 
-    shapes: Tensor = fitted()  # the fields of the templates' Layout
     anchors: Tensor = fitted(saved=False)
     rough_anchors: Tensor = fitted(saved=False)
     fine_anchors: Tensor = fitted(saved=False)
 
     max_photos = 200_000
 
-    def describe(self, images: Tensor) -> Tensor:
-        maps = self.features(images)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # The stages alone settle the templates' layout, so a copy of them is shown a blank crop.
+        with torch.no_grad():
+            blank = torch.zeros(1, 3, *self.size, dtype=torch.float32, device="cpu")
+            channels = clone(self.preprocess).to(blank).eval()(blank)
+            maps = clone(self.features).to(blank).eval()(channels) if channels.ndim == 4 else blank
         require(maps.ndim == 4, f"features must give maps (N, C, h, w), not {tuple(maps.shape)}")
-        templates, layout = pack(maps, self.appearance(images).flatten(1))
-        if self.shapes.tolist() != list(layout):
-            self.shapes = torch.tensor(layout, device=maps.device)
-        return templates
+        self.layout = pack(maps, blank.flatten(1))[1]
+
+    def describe(self, images: Tensor) -> Tensor:
+        return pack(self.features(images), self.appearance(images).flatten(1))[0]
 
     def compact(self, templates: Tensor) -> Tensor:
         if templates.requires_grad or not templates.is_floating_point():
@@ -74,7 +79,7 @@ class QFace(Recogniser):
         return templates.round().clamp_(-127, 127).to(torch.int8)
 
     def learn(self) -> None:
-        layout, rows = self._layout, self.sample(METRIC_SAMPLE)
+        layout, rows = self.layout, sample_rows(self.templates, METRIC_SAMPLE)
         sampled = self.templates[rows]
         looks = layout.looks(sampled)
         sums = looks.new_zeros(self.people, looks.shape[1])
@@ -87,16 +92,14 @@ class QFace(Recogniser):
         self.rough_anchors, self.fine_anchors = self.pose.anchors(torch.cat(sides))
         self.anchors = rows[:ANCHORS].repeat(len(sides))
 
-    def restore(self) -> None:
-        self.learn()
-
     def prior(self) -> Prior | None:
         location = {1: 0.03, 2: 0.11}.get(self.people, 0.15)
         return Prior(location, 0.027) if self.cohort == QFace.cohort else None
 
     def score(self, templates: Tensor, barred: Tensor | None = None) -> Tensor:
         """Scores ``(probes, people)``. ``barred`` masks the references that a probe may not use."""
-        layout = self._layout
+        self.require_fitted()
+        layout = self.layout
         maps, likeness = (
             real(layout.maps(templates)).contiguous(),
             self.likeness(layout.looks(templates)),
@@ -113,7 +116,7 @@ class QFace(Recogniser):
             outputs = self.fuzzy(
                 comparison.only(~barred.gather(1, rows)), self.labels[rows], likeness
             )
-            outputs = outputs.masked_fill(self.wholly(barred), -torch.inf)
+            outputs = outputs.masked_fill(people_left_out(barred, self.labels), -torch.inf)
         return cohort_margin(outputs, self.cohort, lambda: plainness(maps))
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
@@ -129,7 +132,7 @@ class QFace(Recogniser):
             return rows
         margins = []
         for batch in rows.split(CHUNK // 8):
-            sketches = self._layout.sketches(self.templates[batch])
+            sketches = self.layout.sketches(self.templates[batch])
             own, other = (sketches.new_full((len(batch),), -1) for _ in range(2))
             for start in range(0, len(self.labels), CHUNK):
                 cosines = self._cosines(sketches, slice(start, start + CHUNK))
@@ -142,11 +145,6 @@ class QFace(Recogniser):
                 )
             margins.append(other - torch.where(own > -1, own, other))
         return rows[torch.cat(margins).topk(count).indices]
-
-    @property
-    def _layout(self) -> Layout:
-        require(len(self.shapes), "this model must encode images before it can take templates")
-        return Layout(*self.shapes.tolist())
 
     def _shortlist(self, posed: Posed, likeness: Tensor, barred: Tensor | None) -> Tensor:
         """Entries ``(B, K)``: a reference's row, plus the number of rows if it is mirrored."""
@@ -163,7 +161,7 @@ class QFace(Recogniser):
             chunks = (slice(start, start + CHUNK) for start in range(0, total, CHUNK))
             first = torch.cat([self._cosines(blend, c).amax(1) for c in chunks], 1)
             pool = first.add_(bonus).topk(max(POOL, wanted), sorted=False).indices
-            pooled = (self._layout.sketches(self.templates, rows) for rows in pool)
+            pooled = (self.layout.sketches(self.templates, rows) for rows in pool)
             cosines = torch.stack(
                 [one @ theirs.T for one, theirs in zip(sketches, pooled, strict=True)]
             )
@@ -184,11 +182,11 @@ class QFace(Recogniser):
         return entries
 
     def _cosines(self, sketches: Tensor, rows: slice) -> Tensor:
-        return project(sketches, self._layout.sketches(self.templates, rows))
+        return project(sketches, self.layout.sketches(self.templates, rows))
 
     def _compare(self, maps: Tensor, entries: Tensor) -> Comparison:
         needed, chosen = entries.unique(return_inverse=True)  # sorted, so mirrored ones come last
-        references = self._layout.maps(self.templates.index_select(0, needed % len(self.labels)))
+        references = self.layout.maps(self.templates.index_select(0, needed % len(self.labels)))
         if (plain := int((needed < len(self.labels)).sum())) < len(needed):
             references[plain:] = self._sides(references[plain:])[1]
         return self.correlator(maps, references, chosen)

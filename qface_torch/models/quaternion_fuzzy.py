@@ -9,6 +9,7 @@ from torch import Tensor
 from ..nn import MaxProductFuzzy, QuaternionCorrelator
 from ..nn.stage import Count, Part
 from .base import Prior, Recogniser
+from .references import people_left_out
 
 
 class QuaternionFuzzy(Recogniser):
@@ -39,11 +40,11 @@ class QuaternionFuzzy(Recogniser):
     def prior(self) -> Prior:
         return Prior(0.38, 0.08)
 
-    def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
+    def score_without(self, rows: Tensor, groups: Tensor) -> Tensor | None:
         """If a group can drop off the shortlist and leave the layer full, nothing is refitted."""
         listed = min(self.shortlist or 0, len(groups))
         if listed - groups.bincount().max() < (getattr(self.fuzzy, "neighbours", None) or math.inf):
-            return super().score_without(rows, groups)
+            return None
         scores = []
         for batch in rows.split(self.batch_size):
             measures, chosen = self.correlator(self.templates[batch], self.shortlist)
@@ -51,5 +52,5 @@ class QuaternionFuzzy(Recogniser):
             outputs = self.fuzzy(
                 measures.masked_fill(barred.gather(1, chosen)[..., None], -99), chosen
             )
-            scores.append(outputs.masked_fill(self.wholly(barred), -math.inf))
+            scores.append(outputs.masked_fill(people_left_out(barred, self.labels), -math.inf))
         return torch.cat(scores)

@@ -4,16 +4,20 @@ Declaring a setting once, as a field, gives its default, its Hydra option and it
 ``.qface`` file. A user's stage need not derive from this: any ``nn.Module`` will do.
 """
 
+import copy
 import dataclasses
 import math
 import types
 import typing
-from typing import Annotated, Any, Literal, Self, dataclass_transform
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform
 
 import torch
 from torch import nn
 
-from ..errors import require
+from ..errors import QFaceError, require
+
+M = TypeVar("M", bound=nn.Module)
 
 Count = Annotated[int, "a whole number above 0", lambda x: x > 0]
 Natural = Annotated[int, "a whole number, 0 or more", lambda x: x >= 0]
@@ -51,6 +55,11 @@ class Stage(nn.Module):
             if isinstance(value, list):  # as JSON and YAML give it
                 setattr(self, name, tuple(value))
 
+    def require_fitted(self) -> None:
+        """Refuse to go on while every buffer that ``fit`` fills is still empty."""
+        if not any(buffer is not None and buffer.numel() for buffer in self._buffers.values()):
+            raise QFaceError(f"{type(self).__name__} has not been fitted: call fit first")
+
     def extra_repr(self) -> str:
         plain = {k: v for k, v in settings(self).items() if not isinstance(v, nn.Module)}
         return ", ".join(f"{name}={value!r}" for name, value in plain.items())
@@ -67,10 +76,26 @@ def settings(owner: Any) -> dict[str, Any]:
     return {f.name: getattr(owner, f.name) for f in dataclasses.fields(owner) if f.init}
 
 
-def fitted_names(module: nn.Module) -> list[str]:
-    """The buffers that ``module`` declared with :func:`fitted`."""
+def fitted_names(module: nn.Module, saved: bool | None = None) -> list[str]:
+    """The buffers that ``module`` declared with :func:`fitted`: all, or those so ``saved``."""
     fields = dataclasses.fields(typing.cast(Any, module)) if isinstance(module, Stage) else ()
-    return [field.name for field in fields if "saved" in field.metadata]
+    wanted = (True, False) if saved is None else (saved,)
+    return [field.name for field in fields if field.metadata.get("saved") in wanted]
+
+
+def clone(module: M, shared: Iterable[nn.Module] = ()) -> M:
+    """A copy that can be fitted or trained on its own. It holds the very ``shared`` stages."""
+    # Fitting replaces buffers, and never writes into them, so the copy can share these too.
+    buffers = [getattr(part, name) for part in module.modules() for name in fitted_names(part)]
+    return copy.deepcopy(module, {id(item): item for item in (*buffers, *shared)})
+
+
+def forget(module: M) -> M:
+    """Drop, in place, everything about whoever is enrolled. Learned weights stay."""
+    for part in module.modules():
+        for name in fitted_names(part):
+            setattr(part, name, torch.empty(0, device=getattr(part, name).device))
+    return module
 
 
 def check_settings(owner: Any) -> None:

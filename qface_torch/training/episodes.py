@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from lightning.pytorch import LightningModule
@@ -12,7 +13,8 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from ..errors import QFaceError, require
-from ..models import Recogniser
+from ..models import FldaFfnn, Recogniser
+from ..nn.stage import clone, forget
 from .hardware import Hardware
 from .settings import Episodes
 
@@ -35,6 +37,7 @@ class EpisodeTraining(LightningModule):
         views: Tensor,
         settings: Episodes,
         seed: int,
+        trained_on: Tensor,
     ) -> None:
         super().__init__()
         self.model, self.images, self.views, self.settings, self.seed = (
@@ -53,11 +56,10 @@ class EpisodeTraining(LightningModule):
         # not change who it is.
         self.new_person = v2.ColorJitter(0.15, 0.15, 0.2, 0.02)
         self.new_photo = v2.RandomHorizontalFlip()
-        self.taught = model.taught.cpu()  # before a checkpoint replaces it
+        self.trained_on = trained_on
 
     def on_train_start(self) -> None:
-        """A checkpoint has been restored by now; this run's photos and rate must still count."""
-        self.model.taught = torch.cat([self.model.taught, self.taught.to(self.device)]).unique()
+        """A checkpoint has been restored by now; this run's rate must still count."""
         for group, factor in zip(self.trainer.optimizers[0].param_groups, (1, FASTER), strict=True):
             group["lr"] = factor * self.settings.learning_rate
 
@@ -87,9 +89,13 @@ class EpisodeTraining(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         weights = {
-            f"model.{name}": value for name, value in self.model.forget().state_dict().items()
+            f"model.{name}": value for name, value in forget(self.model).state_dict().items()
         }
         checkpoint["state_dict"] |= weights  # the last episode's faces have no place in it
+        checkpoint["trained_on"] = self.trained_on
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.trained_on = torch.cat([self.trained_on, checkpoint["trained_on"].cpu()]).unique()
 
     def _episode(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Images, labels, views, and which are references. Probes prefer an unenrolled view."""
@@ -118,8 +124,13 @@ def train_episodes(
     hardware: Hardware | None = None,
     logs: Path | None = None,
     seed: int = 0,
-) -> None:
-    """Train ``model`` in place on uint8 ``images`` of its size. ``logs`` gets ``last.ckpt``."""
+    trained_on: np.ndarray | None = None,
+) -> np.ndarray:
+    """Train ``model`` in place on uint8 ``images`` of its size. ``logs`` gets ``last.ckpt``.
+
+    If it fails, ``model`` is as it was. It returns ``trained_on``, the keys of the training photos,
+    with those of a run that it resumed.
+    """
     settings, hardware = settings or Episodes(), hardware or Hardware()
     views = torch.zeros_like(labels) if views is None else views
     resume = settings.resume
@@ -130,8 +141,11 @@ def train_episodes(
     require(
         any(learnable), f"{type(model).__name__} has nothing to learn from episodes as it is set up"
     )
-    model.in_episode = True
-    module = EpisodeTraining(model.train(), images, labels, views, settings, seed)
+    student = clone(model).train()
+    if isinstance(student, FldaFfnn):  # episodes train its features alone
+        student.network = student.check = None
+    keys = torch.empty(0, dtype=torch.int64) if trained_on is None else torch.from_numpy(trained_on)
+    module = EpisodeTraining(student, images, labels, views, settings, seed, keys)
     steps = settings.steps_for(model) or settings.DEFAULT_STEPS
     options: dict[str, Any] = {
         "max_steps": steps,
@@ -150,8 +164,9 @@ def train_episodes(
             trainer.fit(module, range(min(EPOCH, steps)), ckpt_path=resume, weights_only=True)
         except torch.linalg.LinAlgError as error:
             raise QFaceError(DIVERGED) from error
-    model.in_episode = False
-    model.forget().eval().to(hardware.device)
+    model.load_state_dict(forget(student).state_dict(), strict=False)
+    forget(model).eval().to(hardware.device)
+    return module.trained_on.numpy()
 
 
 def _require_fits(module: nn.Module, checkpoint: str) -> None:

@@ -2,77 +2,81 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from ..data.images import BlankImage
 from ..data.samples import Sample
 from ..data.sources import samples_in
-from ..detection import Detect, cascade_detector, guess_kind, kind_for
-from ..errors import require
-from ..gallery.enrolment import NoSingleFace, enrolment_crop, numbered
-from ..models import FldaFfnn, Recogniser
+from ..errors import QFaceError, require
+from ..gallery import Pipeline
+from ..gallery.enrolment import NoSingleFace, enrolment_crop
+from ..gallery.roster import Numbering, digest_keys
+from ..models import FldaFfnn
 from .hardware import Hardware
 from .settings import Episodes
 
 
 def prepare(
-    model: Recogniser,
+    pipeline: Pipeline,
     enrolled: Sequence[Sample],
     held_out: Sequence[Sample],
-    detect: Detect,
+    trained_on: np.ndarray,
     episodes: Episodes,
     hardware: Hardware,
     logs: Path | None,
     seed: int,
-) -> None:
-    """Hand ``model`` its trainer, and train it on episodes if it has weights to learn.
+) -> np.ndarray:
+    """Hand the pipeline's model its trainer, and train it on episodes if it has weights to learn.
 
-    ``held_out`` is read only to refuse weights that were trained on any of it.
+    It returns ``trained_on``, with the keys of any photos that it trained on. ``held_out`` is read
+    only to refuse weights that were trained on any of it.
     """
+    model = pipeline.model
     if isinstance(model, FldaFfnn) and model.needs_trainer:
         from .network import NetworkTrainer
 
         model.trainer = NetworkTrainer(hardware, logs and logs / "network")
     if not episodes.steps_for(model):
-        return require_untaught(model, held_out)
+        require_untrained(trained_on, held_out)
+        return trained_on
     from .episodes import train_episodes
 
     samples = samples_in(Path(episodes.data).expanduser()) if episodes.data else enrolled
-    kind = kind_for(detect) or guess_kind(samples, cascade_detector)
-    found = []
-    for sample in samples:
-        with suppress(NoSingleFace):
-            found.append(enrolment_crop(sample, kind, cascade_detector, model.size, False))
+    pipeline = pipeline.settled_by(samples)
+    read = pipeline.map(partial(enrolment_crop, pipeline, largest=True), samples)
+    for error in read:
+        if isinstance(error, QFaceError) and not isinstance(error, NoSingleFace):
+            raise error
+    found = [pair for pair in read if not isinstance(pair, QFaceError)]
     require(found, "no photo to train on shows a face; for crops, set dataset.detect=never")
-    photos, crops = zip(*found, strict=True)
-    keys = torch.tensor([_key(photo.digest) for photo in photos])
-    model.taught = torch.cat([model.taught.cpu(), keys])
-    require_untaught(model, held_out)
-    labels, views = numbered([p.person for p in photos]), numbered([p.view for p in photos])
-    train_episodes(
+    photos = [offer.photo for offer, _ in found]
+    trained_on = np.union1d(trained_on, digest_keys(photo.digest for photo in photos))
+    require_untrained(trained_on, held_out)
+    labels = Numbering().extended([photo.person for photo in photos]).numbers
+    views = Numbering().extended([photo.view for photo in photos]).numbers
+    trained_on = train_episodes(
         model,
-        torch.stack(crops),
-        labels,
-        views,
+        torch.stack([crop.pixels for _, crop in found]),
+        torch.from_numpy(labels),
+        torch.from_numpy(views),
         settings=episodes,
         hardware=hardware,
         logs=logs and logs / "episodes",
         seed=seed,
+        trained_on=trained_on,
     )
     if episodes.resume:  # which brought the photos of its own run
-        require_untaught(model, held_out)
+        require_untrained(trained_on, held_out)
+    return trained_on
 
 
-def require_untaught(model: Recogniser, probes: Sequence[Sample]) -> None:
-    """Refuse any of ``probes`` that trained the weights of ``model``."""
-    taught = set(model.taught.tolist())
-    for sample in probes if taught else ():
+def require_untrained(trained_on: np.ndarray, probes: Sequence[Sample]) -> None:
+    """Refuse any of ``probes`` whose key is among those that a model was ``trained_on``."""
+    for sample in probes if len(trained_on) else ():
         with suppress(BlankImage):
-            trained = _key(sample.read().digest()) in taught
+            trained = np.isin(digest_keys(sample.digests()), trained_on).any()
             require(not trained, f"the probe {sample.name} is one of the model's training photos")
-
-
-def _key(digest: str) -> int:
-    return int(digest[:15], 16)

@@ -28,7 +28,7 @@ def simulated(seed, known=60, strangers=230):
             1.5,
             PEOPLE,
             None if label < 0 else label,
-            (row, int(decide(row, 1.5))),
+            (row, [*PEOPLE, None][decide(row, 1.5)]),
         )
         for i, (label, row) in enumerate(zip(labels.tolist(), scores, strict=True))
     ]

@@ -7,8 +7,7 @@ import torch
 from PIL import Image
 
 from qface_torch import Gallery, QFaceError, QFaceWarning
-from qface_torch.gallery import calibration
-from qface_torch.gallery import gallery as module
+from qface_torch.gallery import calibration, misfiles
 from qface_torch.models import FldaFfnn, QFace
 from qface_torch.nn import OrientedGradients
 
@@ -87,7 +86,7 @@ def test_removing_a_person_leaves_nothing_of_theirs(orl, gallery_of, tmp_path):
 @pytest.mark.parametrize("checked_in_full", [200, 20])
 def test_a_misfiled_photo_is_named_and_costs_little(checked_in_full, orl, gallery_of, monkeypatch):
     monkeypatch.setattr(calibration, "SAMPLE", checked_in_full)
-    monkeypatch.setattr(module, "SUSPECTS", 8)
+    monkeypatch.setattr(misfiles, "SUSPECTS", 8)
     clean, gallery = gallery_of(range(10)), gallery_of(range(10))
     with warnings.catch_warnings(action="error"):
         clean.fit()
@@ -139,7 +138,7 @@ def test_a_misfiled_photo_is_named_in_a_tiny_gallery(orl, gallery_of):
 
 
 def test_removing_a_photo_never_takes_its_namesake(folder_of):
-    root, gallery = folder_of(["a", "b"]), Gallery()
+    root, gallery = folder_of(["a", "b"]), Gallery("qface")
     gallery.enroll_all(root)
     (root / "a/1.png").write_text("damaged since")
     assert gallery.remove("a", root / "a/1.png") == 1
@@ -156,5 +155,5 @@ def test_a_manifest_may_not_enrol_its_own_probe(folder_of):
     (file := folder_of(["a"]) / "m.csv").write_text(
         "path,person,split\na/0.png,a,train\na/0.png,a,test"
     )
-    with pytest.raises(QFaceError, match="same file"):
-        Gallery().enroll_all(file)
+    with pytest.raises(QFaceError, match="same photo"):
+        Gallery("qface").enroll_all(file)

@@ -45,7 +45,7 @@ def test_damaged_foreign_and_newer_files_are_named_and_never_overwritten(file, g
         ("damaged", sound[:-100]),
         ("not a .qface", b"my notes"),
         ("not a .qface", safetensors.torch.save(tensors)),
-        ("newer format 2", safetensors.torch.save(tensors, {"qface_format": "2"})),
+        ("newer format 3", safetensors.torch.save(tensors, {"qface_format": "3"})),
     ]:
         file.write_bytes(data)
         for action in (Gallery.load, gallery_of([2]).save):
@@ -92,7 +92,7 @@ def test_a_stale_copy_does_not_overwrite_newer_work(file, orl):
 
 
 def test_loading_never_imports_what_the_file_names(file):
-    metadata, tensors, _ = storage.read(file)
+    metadata, tensors, *_ = storage.read(file)
     metadata["model"]["features"] = {"_target_": "this.Anything"}
     storage.write(file, metadata, tensors)
     with pytest.raises(QFaceError, match=r"needs the class this\.Anything"):

@@ -1,0 +1,2 @@
+_target_: qface_torch.detection.Cascades
+min_face: null

@@ -1,0 +1,2 @@
+_target_: qface_torch.detection.YuNet
+min_face: null

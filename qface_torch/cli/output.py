@@ -1,0 +1,53 @@
+"""What the commands print: rows in three formats, and counts in words."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ..console import print_table
+from ..gallery import Gallery
+from ..text import write_csv
+
+Row = dict[str, Any]
+
+DIGITS = {"table": 2, "csv": 4}
+KINDS = {
+    "photos": "This gallery holds photos: faces are found in each picture.",
+    "crops": "This gallery holds ready-made crops: each picture is taken as one face.",
+}
+
+
+def print_rows(
+    rows: Iterable[Row], style: str, columns: Sequence[str], extend: Callable[[Row], Row] = dict
+) -> None:
+    """Print ``rows``. JSON and CSV are written as they come, so any number fit in memory.
+
+    JSON has every key. A table and CSV have ``columns``, of the rows that ``extend`` gives.
+    """
+    if style == "json":
+        print("[", end="")
+        for count, row in enumerate(rows):
+            print(",\n " if count else "\n ", json.dumps(row), sep="", end="")
+        print("\n]")
+        return
+    flat = ({name: _cell(v, DIGITS[style]) for name, v in extend(row).items()} for row in rows)
+    if style == "csv":
+        write_csv(sys.stdout, columns, flat)
+    else:
+        print_table(columns, [[row.get(column, "") for column in columns] for row in flat])
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun if number == 1 else {'person': 'people'}.get(noun, noun + 's')}"
+
+
+def summary(gallery: Gallery) -> str:
+    people, photos = count(len(gallery.people), "person"), count(len(gallery.photos), "photo")
+    return f"The gallery has {people} and {photos}."
+
+
+def _cell(value: Any, digits: int) -> Any:
+    if isinstance(value, list | tuple):
+        return " ".join(str(_cell(item, digits)) for item in value)
+    return round(value, digits) if isinstance(value, float) else "" if value is None else value

@@ -1,0 +1,84 @@
+"""From a picture and a face in it to the crop that a model sees."""
+
+import math
+from dataclasses import field
+from typing import ClassVar
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.images import frame
+from ..nn.stage import Part, Positive, Stage
+from .faces import Face
+from .landmarks import TEMPLATE, TEMPLATE_SIDE, average_landmarks
+from .warps import Similarity
+from .yunet import YuNet
+
+Size = tuple[int, int]
+
+ABOVE_CENTRE = 0.54  # the share of a head's crop above the box's centre: more hair than neck
+
+
+class Aligner(Stage):
+    """The stage that cuts a face out of ``(H, W, 3)`` uint8 RGB pixels, as ``(3, *size)`` uint8."""
+
+    sharp: ClassVar[float]  # pixels across a face, below which its crop loses detail
+
+    def forward(self, pixels: np.ndarray, face: Face, size: Size) -> Tensor:
+        """The crop of a ``face`` that a detector found."""
+        raise NotImplementedError
+
+    def ready_made(self, pixels: np.ndarray, size: Size) -> Tensor:
+        """The crop of a picture that is all one face."""
+        return frame(pixels, size)
+
+
+class HeadAligner(Aligner):
+    """The upright head, ``margin`` boxes wide: its outline identifies too."""
+
+    margin: Positive = 1.3
+
+    sharp = 60
+
+    def forward(self, pixels: np.ndarray, face: Face, size: Size) -> Tensor:
+        width = max(1, round(self.margin * face.size))
+        height = max(1, round(width * size[0] / size[1]))
+        head = Similarity.around(face.centre, 1, face.tilt, (width / 2, ABOVE_CENTRE * height))
+        return frame(head.view(pixels, (height, width), cv2.BORDER_REPLICATE), size)
+
+
+class LandmarkAligner(Aligner):
+    """The face, with its five landmarks brought to ArcFace's template by a similarity transform.
+
+    Args:
+        landmarker: finds the landmarks of a face that came without any. With none, or where it
+            fails, they are taken to lie where an average face has them.
+    """
+
+    landmarker: Part | None = field(default_factory=YuNet)
+
+    sharp = 70
+
+    def forward(self, pixels: np.ndarray, face: Face, size: Size) -> Tensor:
+        if face.landmarks is None and self.landmarker is not None:
+            face = self.landmarker.refine(pixels, face) or face
+        zoom = min(size) / TEMPLATE_SIDE
+        left, top = ((side - min(size)) / 2 for side in size[::-1])
+        template = [(left + zoom * x, top + zoom * y) for x, y in TEMPLATE]
+        to_picture = Similarity.between(template, face.landmarks or average_landmarks(face))
+        view = to_picture.view(pixels, size, cv2.BORDER_CONSTANT)
+        return torch.from_numpy(view).permute(2, 0, 1)
+
+    def ready_made(self, pixels: np.ndarray, size: Size) -> Tensor:
+        height, width = pixels.shape[:2]
+        face = self.landmarker and self.landmarker.in_crop(pixels)
+        return self(pixels, face or filling(height, width), size)
+
+
+def filling(height: int, width: int) -> Face:
+    """The face of a tight crop, with an average face's landmarks."""
+    side = math.sqrt(height * width)
+    face = Face((width - side) / 2, (height - side) / 2, side, side)
+    return face._replace(landmarks=average_landmarks(face))

@@ -1,0 +1,7 @@
+"""YuNet."""
+
+from .faces import Detector
+
+
+class YuNet(Detector):
+    """To come."""

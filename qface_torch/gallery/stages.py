@@ -1,0 +1,65 @@
+"""Choosing a pipeline's stages, by name or as objects."""
+
+import os
+from typing import Any
+
+from ..detection import (
+    DETECTORS,
+    Aligner,
+    CallableDetector,
+    Cascades,
+    Detect,
+    Detector,
+    DetectorFunction,
+    HeadAligner,
+    LandmarkAligner,
+    YuNet,
+    kind_for,
+)
+from ..errors import require
+from ..models import MODELS, QFace, Recogniser
+from ..nn.stage import clone, forget
+from .pipeline import Pipeline
+from .runtime import inference
+
+ModelChoice = Recogniser | str | os.PathLike[str] | None
+DetectorChoice = Detector | DetectorFunction | str | None
+
+
+def new_pipeline(
+    model: ModelChoice = None,
+    detect: Detect = "auto",
+    detector: DetectorChoice = None,
+    aligner: Aligner | None = None,
+) -> Pipeline:
+    """A pipeline with its own copy of ``model``, and the detector and aligner that suit it."""
+    kind = kind_for(detect)
+    require(aligner is None or isinstance(aligner, Aligner), f"{aligner!r} is not an aligner")
+    with inference():
+        chosen = forget(choose_model(model)).float().eval()
+    by_landmarks = chosen.alignment == "landmarks"
+    finder = choose_detector(detector) or (YuNet() if by_landmarks else Cascades())
+    aligner = aligner or (LandmarkAligner() if by_landmarks else HeadAligner())
+    return Pipeline(finder, aligner, chosen, kind, guessed=kind is None)
+
+
+def choose_model(choice: ModelChoice) -> Recogniser:
+    """A model that nobody else holds: by name, or a copy of the one given."""
+    if choice is None:
+        return QFace()
+    if isinstance(choice, Recogniser):
+        return clone(choice)
+    require(isinstance(choice, str | os.PathLike), f"{choice!r} is not a model")
+    name = os.fspath(choice)
+    require(name in MODELS, f"there is no model called {name!r}; choose from {', '.join(MODELS)}")
+    return MODELS[name]()
+
+
+def choose_detector(choice: Any) -> Detector | None:
+    """The stage for a name or a function. None stays None."""
+    if choice is None or isinstance(choice, Detector):
+        return choice
+    if isinstance(choice, str):
+        require(choice in DETECTORS, f"the detector must be yunet or cascades, not {choice!r}")
+        return DETECTORS[choice]()
+    return CallableDetector.of(choice)
