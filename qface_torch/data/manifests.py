@@ -1,22 +1,30 @@
-"""Manifests: CSV files with ``path`` and ``person``, and maybe ``view``, ``split`` and more."""
+"""Manifests: CSV files with ``path`` and ``person``, and maybe ``view``, ``split``, ``box``."""
 
 import csv
 import io
-from collections.abc import Iterator
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..errors import QFaceError, require
-from ..text import person_name
+from ..errors import QFaceError, require, warn
+from ..text import cell_text, person_name
 from .samples import Sample
 
 REQUIRED = ("path", "person")
-KNOWN = (*REQUIRED, "view", "split")
+KNOWN = (*REQUIRED, "view", "split", "box")
 SPLITS = ("train", "test")
 MAX_BYTES = 100_000_000
+BOX = re.compile(r"(-?\d{1,9})\s+(-?\d{1,9})\s+(\d{1,9})\s+(\d{1,9})")
+CURLY_QUOTES = str.maketrans("‘’“”", "''\"\"")  # as spreadsheets correct them while one types
 
 
 def read_manifest(file: Path) -> list[Sample]:
-    """The rows of ``file``, with each path resolved beside it."""
+    """The rows of ``file``, with each path resolved beside it.
+
+    A ``box`` is "x y width height" in the upright photo. Where there is such a column, rows with
+    no person are faces that nobody has named yet, and are skipped.
+    """
     require(file.is_file(), f"{file}: no such file")
     require(file.stat().st_size <= MAX_BYTES, f"{file}: is over {MAX_BYTES:,} bytes")
     try:
@@ -24,8 +32,13 @@ def read_manifest(file: Path) -> list[Sample]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise QFaceError(f"{file}, line {line}: is not UTF-8; save it as CSV UTF-8") from None
-    samples = [_sample(file, line, row) for line, row in _rows(file, text)]
-    require(samples, f"{file}: has no rows below its header")
+    rows = list(_rows(file, text))
+    require(rows, f"{file}: has no rows below its header")
+    samples = [_sample(file, line, row) for line, row in rows if row["person"] or "box" not in row]
+    require(samples, f"{file}: no row names a person")
+    if len(samples) < len(rows):
+        warn(f"{file}: skipped {len(rows) - len(samples)} of {len(rows)} rows, with no person")
+    _warn_of_two_spellings(file, (sample.person for sample in samples))
     return samples
 
 
@@ -45,7 +58,7 @@ def _rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     previous = 0  # lines read before this row; only an extra column may span several
     try:
         for row in reader:
-            line, cells = start + reader.line_num, [cell.strip() for cell in row]
+            line, cells = start + reader.line_num, [cell_text(cell.strip()) for cell in row]
             if not any(cells):
                 previous = reader.line_num
                 continue
@@ -96,5 +109,34 @@ def _sample(file: Path, line: int, row: dict[str, str]) -> Sample:
         "split" not in row or split in SPLITS,
         f"{place}: the split must be train or test, not {row.pop('split', '')!r}",
     )
-    person, view = person_name(row.pop("person")), view_name(row.pop("view", ""))
-    return Sample(path, person, str(path), view, split, row)
+    person = person_name(row.pop("person"))
+    require(
+        all(unicodedata.category(character) != "Cc" for character in person),
+        f"{place}: the person {person!r} holds a tab or another control character",
+    )
+    view = view_name(row.pop("view", ""))
+    box = _box(place, row.pop("box", ""))
+    return Sample(path, person, str(path), view, split, row, box=box)
+
+
+def _box(place: str, cell: str) -> tuple[int, int, int, int] | None:
+    if not cell:
+        return None
+    match = BOX.fullmatch(cell)
+    if not match:
+        raise QFaceError(
+            f"{place}: the box must be 'x y width height' in whole pixels, not {cell!r}"
+        )
+    x, y, width, height = map(int, match.groups())
+    require(width and height, f"{place}: the box {cell!r} has no width or no height")
+    return x, y, width, height
+
+
+def _warn_of_two_spellings(file: Path, people: Iterable[str]) -> None:
+    """Point out names that differ only in case, spacing or the shape of a quotation mark."""
+    spellings: dict[str, str] = {}
+    for person in dict.fromkeys(people):
+        plain = unicodedata.normalize("NFKC", person).translate(CURLY_QUOTES).casefold()
+        first = spellings.setdefault(" ".join(plain.split()), person)
+        if first != person:
+            warn(f"{file}: {first!r} and {person!r} are taken as two people")
