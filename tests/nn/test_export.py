@@ -1,0 +1,22 @@
+import pytest
+import torch
+
+from qface_torch import models, nn
+
+# A size that no other test uses, so that the export is the first to ask for its constants.
+SIZE = {"height": 104, "width": 88}
+MAKERS = models.MODELS | {
+    "qface_learned": lambda **size: models.QFace(appearance=nn.QuaternionFrontEnd(), **size)
+}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_an_encoder_exports_for_any_batch_and_still_works_afterwards(name):
+    model = MAKERS[name](**SIZE).eval()
+    crops = torch.rand(5, 3, *model.size)
+    batch = [{0: torch.export.Dim("batch")}]
+    exported = torch.export.export(model.encoder, (crops[:2],), dynamic_shapes=batch).module()
+    eager = model.encode(crops)
+    assert type(eager) is torch.Tensor and eager.std(0).max() > 0
+    for count in 1, 5:
+        assert torch.allclose(exported(crops[:count]), eager[:count], atol=1e-4)
