@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import cv2
 import numpy as np
@@ -90,7 +90,11 @@ def looks_like_image(path: Path) -> bool:
 
 
 def read_image(
-    source: Source, side: Side = DRAFT_SIDE, name: str = "", max_pixels: int = MAX_PIXELS
+    source: Source,
+    side: Side = DRAFT_SIDE,
+    name: str = "",
+    max_pixels: int = MAX_PIXELS,
+    to_srgb: bool = True,
 ) -> Picture:
     """Decode ``source``, set it upright and convert it to sRGB.
 
@@ -101,6 +105,7 @@ def read_image(
         side: A large image is shrunk, while its shorter side stays at least this.
         name: What errors call the image.
         max_pixels: A larger image is refused, before it is decoded. At most ``MAX_PIXELS``.
+        to_srgb: Whether to honour a colour profile. The digest is the same either way.
 
     >>> picture = read_image(np.eye(800), side=200)
     >>> picture.pixels.shape, picture.scale, picture.size
@@ -109,7 +114,7 @@ def read_image(
     name = name or source_name(source)
     max_pixels = min(max_pixels, MAX_PIXELS)
     try:
-        picture = _decode(source, side, max_pixels)
+        picture = _decode(source, _Request(side, max_pixels, to_srgb))
         height, width = picture.pixels.shape[:2]
         require(
             min(height, width) >= MIN_SIDE,
@@ -121,7 +126,7 @@ def read_image(
     except Image.DecompressionBombError:
         raise QFaceError(f"{name}: has over {max_pixels:,} pixels") from None
     except Exception as error:  # Pillow's many decoders raise many kinds on a damaged file
-        cause = getattr(error, "strerror", None) or str(error)
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise QFaceError(f"{name}: {cause}") from error
     if _is_flat(picture.pixels[height // 2]) and _is_flat(picture.pixels):
         raise BlankImage(f"{name}: is blank, one flat colour")
@@ -152,6 +157,20 @@ def frame(pixels: np.ndarray, size: tuple[int, int]) -> Tensor:
     return F.interpolate(image, size, mode="bilinear", antialias=True)[0]
 
 
+class _Request(NamedTuple):
+    """What :func:`read_image` was asked for."""
+
+    side: Side
+    max_pixels: int
+    to_srgb: bool
+
+    def least_side(self, size: tuple[int, int]) -> int:
+        return self.side(*size) if callable(self.side) else self.side
+
+    def admit(self, size: tuple[int, int]) -> None:
+        require(size[0] * size[1] <= self.max_pixels, f"has over {self.max_pixels:,} pixels")
+
+
 class _Jpeg(JpegImageFile):
     """A JPEG whose EXIF tags Pillow leaves alone, since one malformed tag can fail the file."""
 
@@ -169,41 +188,41 @@ def _open(file: IO[bytes]) -> Image.Image:
     return image
 
 
-def _decode(source: Source, side: Side, max_pixels: int) -> Picture:
+def _decode(source: Source, request: _Request) -> Picture:
     if isinstance(source, Tensor):
-        return _from_array(_as_array(source), side, max_pixels)
+        return _from_array(_as_array(source), request)
     if isinstance(source, np.ndarray):
-        return _from_array(source, side, max_pixels)
+        return _from_array(source, request)
     if isinstance(source, Image.Image):
-        _require_within(source.size, max_pixels)
-        return _from_pillow(source, side, source.size)
+        request.admit(source.size)
+        return _from_pillow(source, request, source.size)
     if isinstance(source, str | os.PathLike):
         with open(source, "rb") as file:
-            return _from_file(file, side, max_pixels)
+            return _from_file(file, request)
     if isinstance(source, Encoded):
-        return _from_file(BytesIO(source), side, max_pixels)
+        return _from_file(BytesIO(source), request)
     require(hasattr(source, "read"), f"a {type(source).__name__} is not an image")
-    return _from_file(BytesIO(file_bytes(source)), side, max_pixels)
+    return _from_file(BytesIO(file_bytes(source)), request)
 
 
-def _from_file(file: IO[bytes], side: Side, max_pixels: int) -> Picture:
+def _from_file(file: IO[bytes], request: _Request) -> Picture:
     image = _open(file)
     stored_size = image.size
-    _require_within(stored_size, max_pixels)
-    least = _least(side, _upright_size(stored_size, orientation(image)))
+    request.admit(stored_size)
+    least = request.least_side(_upright_size(stored_size, orientation(image)))
     image.draft(None, (least, least))
-    return _from_pillow(image, side, stored_size)
+    return _from_pillow(image, request, stored_size)
 
 
-def _from_pillow(image: Image.Image, side: Side, stored_size: tuple[int, int]) -> Picture:
+def _from_pillow(image: Image.Image, request: _Request, stored_size: tuple[int, int]) -> Picture:
     """``stored_size`` is the width and height that ``image`` had before any draft."""
     scale = image.width / stored_size[0]
     image.load()  # a PNG's metadata may follow its pixels
-    profile = image.info.get("icc_profile")
+    profile = image.info.get("icc_profile") if request.to_srgb else None
     turn = orientation(image)
     size = _upright_size(stored_size, turn)
     image = flattened(image.transpose(TURNS[turn]) if turn in TURNS else image)
-    factor = max(1, min(image.size) // _least(side, size))
+    factor = max(1, min(image.size) // request.least_side(size))
     plain = _reduced(image.convert("RGB") if image.mode == "CMYK" else image, factor)
     transform = srgb_transform(profile, image.mode) if isinstance(profile, bytes) else None
     if transform is None:
@@ -219,34 +238,26 @@ def _as_array(tensor: Tensor) -> np.ndarray:
     return array.transpose(1, 2, 0) if array.ndim == 3 else array
 
 
-def _from_array(array: np.ndarray, side: Side, max_pixels: int) -> Picture:
+def _from_array(array: np.ndarray, request: _Request) -> Picture:
     require(
         array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4)),
         "an image needs 1, 3 or 4 channels (last in an array, first in a tensor), "
         f"not the shape {array.shape}",
     )
     height, width = array.shape[:2]
-    _require_within((width, height), max_pixels)
+    request.admit((width, height))
     require(array.size, f"{width}×{height} pixels is empty")
     array = eight_bit(array)
-    if array.shape[2:] == (3,) and min(height, width) < 2 * _least(side, (height, width)):
+    if array.shape[2:] == (3,) and min(height, width) < 2 * request.least_side((height, width)):
         return Picture(np.ascontiguousarray(array))  # as it is wanted already: no copy
     image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
-    return _from_pillow(image, side, image.size)
-
-
-def _require_within(size: tuple[int, int], max_pixels: int) -> None:
-    require(size[0] * size[1] <= max_pixels, f"has over {max_pixels:,} pixels")
+    return _from_pillow(image, request, image.size)
 
 
 def _upright_size(stored_size: tuple[int, int], turn: int) -> tuple[int, int]:
     """From Pillow's width and height, as stored, to the upright height and width."""
     width, height = stored_size
     return (width, height) if turn in SIDEWAYS else (height, width)
-
-
-def _least(side: Side, size: tuple[int, int]) -> int:
-    return side(*size) if callable(side) else side
 
 
 def _reduced(image: Image.Image, factor: int) -> Image.Image:

@@ -71,6 +71,8 @@ def test_a_wide_gamut_is_converted_and_keeps_its_digest(primaries, to_light, sid
     picture = read_image(saved(colour, rgb_profile(primaries, to_light)), side)
     assert np.abs(picture.pixels - expected).max() < 2 < np.abs(stored - expected).mean()
     assert picture.digest() == hashlib.sha256(stored.tobytes()).hexdigest()[:24]
+    unconverted = read_image(saved(colour, rgb_profile(primaries, to_light)), side, to_srgb=False)
+    assert np.array_equal(unconverted.pixels, stored)
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "I;16"])
