@@ -75,7 +75,7 @@ def unpack(
 def require_alike(ours: Pipeline, theirs: Pipeline) -> None:
     """Refuse two pipelines whose templates cannot be compared."""
     for stage in ("model", "detector", "aligner"):
-        a, b = (specs.describe(getattr(one, stage)) | {"min_face": None} for one in (ours, theirs))
+        a, b = (specs.essentials(getattr(one, stage)) for one in (ours, theirs))
         first, second = (spec["_target_"].rpartition(".")[2] for spec in (a, b))
         how = f"{first} and {second}" if first != second else f"{first} with other settings"
         require(a == b, f"the galleries have different {stage}s ({how}), so their templates differ")
@@ -122,7 +122,7 @@ def _model(
     state = {k.removeprefix(MODEL): v for k, v in tensors.items() if k.startswith(MODEL)}
     require(len(state["templates"]) == len(state["labels"]) == len(state["views"]), DISAGREE)
     require(not len(state["labels"]) or state["labels"].min() >= 0, DISAGREE)
-    for model in specs.candidates(spec, stages):
+    for model in specs.candidates(specs.relocated(spec, stages), stages):
         require(isinstance(model, Recogniser), "is damaged: it names no model")
         assert isinstance(model, Recogniser)
         model.float().eval()

@@ -6,6 +6,7 @@ A module is a dict with its class under ``_target_`` and its arguments beside th
 import importlib
 import inspect
 import itertools
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,8 @@ from ..nn.stage import Stage, clone, settings
 
 Spec = dict[str, Any]
 Maker = Callable[..., nn.Module]
-# A user's class, a function that makes the module, a ready module, or a dotted name to import.
+# A user's class, a function that makes the module, a ready module, a dotted name to import, or
+# the path of an ONNX file that has moved.
 Supplied = type[nn.Module] | Maker | nn.Module | str
 
 # Public names, so that a file outlives any change to the layout behind them.
@@ -94,7 +96,7 @@ def candidates(spec: Mapping[str, Any], supplied: Sequence[Supplied]) -> Iterato
 
     They are matched by their class's name. Several may share one, as two adapters do.
     """
-    makers = [_named_maker(item) for item in supplied]
+    makers = [_named_maker(item) for item in supplied if not _is_onnx(item)]
     choices = []
     for target in _foreign_targets(spec):
         choices.append([maker for name, maker in makers if name == _last(target)])
@@ -110,7 +112,30 @@ def candidates(spec: Mapping[str, Any], supplied: Sequence[Supplied]) -> Iterato
 
 def functions(supplied: Sequence[Supplied], name: str) -> list[Any]:
     """Those of ``supplied`` that are called ``name``."""
-    return [maker for called, maker in map(_named_maker, supplied) if called == name]
+    makers = [_named_maker(item) for item in supplied if not _is_onnx(item)]
+    return [maker for called, maker in makers if called == name]
+
+
+def relocated(spec: Spec, supplied: Sequence[Supplied]) -> Spec:
+    """``spec``, with its ONNX network at the path that is ``supplied``, if one is."""
+    paths = [str(item) for item in supplied if _is_onnx(item)]
+    if paths and spec["_target_"] == target_of(stages.OnnxEmbedding):
+        return spec | {"path": paths[0]}
+    return {k: relocated(v, supplied) if _is_spec(v) else v for k, v in spec.items()}
+
+
+def essentials(module: nn.Module) -> Spec:
+    """The spec of ``module``, less the settings that change no template."""
+
+    def kept(spec: Spec) -> Spec:
+        settings = {k: v for k, v in spec.items() if k not in ("min_face", "path")}
+        return {k: kept(v) if _is_spec(v) else v for k, v in settings.items()}
+
+    return kept(describe(module))
+
+
+def _is_onnx(item: Supplied) -> bool:
+    return isinstance(item, str | os.PathLike) and str(item).lower().endswith(".onnx")
 
 
 def _named_maker(item: Supplied) -> tuple[str, Maker]:

@@ -3,6 +3,9 @@
 import os
 from typing import Any
 
+import torch
+
+from .. import weights
 from ..detection import (
     DETECTORS,
     Aligner,
@@ -16,8 +19,9 @@ from ..detection import (
     YuNet,
     kind_for,
 )
-from ..errors import require
-from ..models import MODELS, QFace, Recogniser
+from ..errors import require, warn
+from ..models import MODELS, Embedding, QFace, Recogniser, SFace
+from ..nn import OnnxEmbedding
 from ..nn.stage import clone, forget
 from .pipeline import Pipeline
 from .runtime import inference
@@ -35,10 +39,11 @@ def new_pipeline(
     """A pipeline with its own copy of ``model``, and the detector and aligner that suit it."""
     kind = kind_for(detect)
     require(aligner is None or isinstance(aligner, Aligner), f"{aligner!r} is not an aligner")
-    with inference():
+    finder = choose_detector(detector)
+    with torch.inference_mode(False), inference():
         chosen = forget(choose_model(model)).float().eval()
     by_landmarks = chosen.alignment == "landmarks"
-    finder = choose_detector(detector) or (YuNet() if by_landmarks else Cascades())
+    finder = finder or (YuNet() if by_landmarks else Cascades())
     aligner = aligner or (LandmarkAligner() if by_landmarks else HeadAligner())
     return Pipeline(finder, aligner, chosen, kind, guessed=kind is None)
 
@@ -46,13 +51,30 @@ def new_pipeline(
 def choose_model(choice: ModelChoice) -> Recogniser:
     """A model that nobody else holds: by name, or a copy of the one given."""
     if choice is None:
-        return QFace()
+        return _best_at_hand()
     if isinstance(choice, Recogniser):
         return clone(choice)
     require(isinstance(choice, str | os.PathLike), f"{choice!r} is not a model")
     name = os.fspath(choice)
-    require(name in MODELS, f"there is no model called {name!r}; choose from {', '.join(MODELS)}")
-    return MODELS[name]()
+    if name.lower().endswith(".onnx"):
+        return Embedding(112, 112, features=OnnxEmbedding(name), aligned=True, pool="mean")
+    named = {"sface": SFace} | MODELS
+    require(
+        name in named,
+        f"there is no model called {name!r}; choose from {', '.join(named)}, or give FILE.onnx",
+    )
+    return named[name]()
+
+
+def _best_at_hand() -> Recogniser:
+    try:
+        weights.contents(weights.YUNET)
+        return SFace()
+    except weights.WeightsUnavailable as error:
+        warn(
+            f"using the qface model, which needs photos taken alike; for the better sface: {error}"
+        )
+        return QFace()
 
 
 def choose_detector(choice: Any) -> Detector | None:

@@ -8,7 +8,9 @@ from .gabor import Gabor
 from .nmf import BlockDiagonalNmf, Nmf
 from .qface import QFace
 from .quaternion_fuzzy import QuaternionFuzzy
+from .sface import SFace
 
+# Those that need no weights.
 MODELS: dict[str, type[Recogniser]] = {
     "qface": QFace,
     "quaternion_fuzzy": QuaternionFuzzy,
@@ -31,4 +33,5 @@ __all__ = [
     "QFace",
     "QuaternionFuzzy",
     "Recogniser",
+    "SFace",
 ]

@@ -10,9 +10,11 @@ from .fuzzy import MaxProductFuzzy, ShortlistFuzzy
 from .gabor import GaborJets
 from .illumination import Equalize, HistogramTruncation, Homomorphic, TanTriggs
 from .lda import PCA, FuzzyLDA, PersonLikeness
+from .onnx_embedding import OnnxEmbedding
 from .parts import PartsCorrelator
 from .pose import PoseSearch
 from .quaternion_conv import QuaternionConv, QuaternionFrontEnd
+from .sface import SFaceNetwork
 from .stage import Stage
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "HistogramTruncation",
     "Homomorphic",
     "MaxProductFuzzy",
+    "OnnxEmbedding",
     "OrientedGradients",
     "PartsCorrelator",
     "PersonLikeness",
@@ -36,6 +39,7 @@ __all__ = [
     "QuaternionCorrelator",
     "QuaternionFourier",
     "QuaternionFrontEnd",
+    "SFaceNetwork",
     "ShortlistFuzzy",
     "Stage",
     "TanTriggs",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-from ..models import Recogniser
+from ..models import Recogniser, SFace
 from ..nn.stage import Count, Natural, Positive, check_settings
 
 
@@ -33,7 +33,7 @@ class Episodes:
         if self.steps is not None:
             return self.steps
         # Our fuzzy layers start from tuned values, and the FFNN has its own training.
-        preset = ("fuzzy.log_", "network.")
+        preset = ("fuzzy.log_", "network.", *(["features."] if isinstance(model, SFace) else []))
         untrained = any(
             p.requires_grad and not n.startswith(preset) for n, p in model.named_parameters()
         )
