@@ -37,7 +37,9 @@ class Sample:
         ``picture`` is one that was already read from this sample.
         """
         picture = picture or self.read()
-        whole = picture if picture.scale == 1 else self.read(MAX_PIXELS)
+        whole = picture
+        if picture.scale < 1:
+            whole = read_image(self.source, MAX_PIXELS, self.name, to_srgb=False)
         if min(whole.size) < 2 * DRAFT_SIDE:
             return (whole.digest(),)
         return whole.digest(), self.read().digest()

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -33,6 +33,10 @@ from .snapshot import Snapshot
 from .specs import Supplied
 from .stages import DetectorChoice, ModelChoice, choose_detector, new_pipeline
 from .state import Learned, State
+
+if TYPE_CHECKING:
+    from ..video import Appearance
+    from .checking import Report
 
 PathLike = str | os.PathLike[str]
 
@@ -90,6 +94,12 @@ class Gallery:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self)._of, (self._state, self._key)
+
+    def __copy__(self) -> Self:
+        """A gallery that starts from this one's state, at no cost, and changes on its own."""
+        copy = self._of(self._state, self._key)
+        copy._receipts = dict(self._receipts)
+        return copy
 
     @classmethod
     def _of(cls, state: State, key: bytes | None) -> Self:
@@ -324,6 +334,21 @@ class Gallery:
         snapshot = self.snapshot(fpir=fpir, threshold=threshold, min_face=min_face)
         claim = None if claim is None else names.enrolled(snapshot.index.roster, claim)
         return snapshot.identify(each_sample(images), top, claim)
+
+    def watch(self, source: Any, **options: Any) -> Iterator["Appearance"]:
+        """An answer for each appearance of a face in a video file, a camera or a stream.
+
+        ``options`` are those of :func:`qface_torch.video.watch`.
+        """
+        from ..video import watch
+
+        return watch(self, source, **options)
+
+    def check(self) -> "Report":
+        """What may keep this gallery from working, and what to do about each finding."""
+        from .checking import check
+
+        return check(self.snapshot())
 
     def snapshot(
         self,

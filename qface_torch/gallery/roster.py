@@ -19,6 +19,7 @@ class Photo(NamedTuple):
     name: str
     digest: str
     view: str = ""
+    flaws: str = ""  # what made it a poor photo to enrol, as words between spaces
 
 
 def digest_keys(digests: Iterable[str]) -> np.ndarray:
