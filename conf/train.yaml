@@ -17,6 +17,6 @@ hydra:
     dir: ${output_dir}
   sweep:
     dir: ${output_dir}
-    subdir: ${hydra.job.num}-${model.name}
+    subdir: ${hydra.job.num}-${run_name:${model.name},${checkpoint},${weights}}
   job:
     chdir: false

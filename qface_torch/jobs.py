@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -14,16 +14,27 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from . import config
-from .checkpoints import Given, anchored, as_trained, model_of, supplied
+from . import config, overrides
+from .checkpoints import (
+    anchored,
+    as_trained,
+    model_name,
+    model_of,
+    names_data,
+    repeats_training,
+    supplied,
+)
 from .config import Job, make_dataset, make_detector, make_model, section
-from .console import one_line_errors, print_table, say
+from .console import one_line_errors, say
 from .data.protocols import Protocol
-from .errors import QFaceError, require
-from .evaluation.runs import Result, Trial
-from .evaluation.summary import STANDIN, headline, title
+from .errors import QFaceError, require, warn
+from .evaluation.results import Result
+from .evaluation.runs import Trial
+from .evaluation.summary import STANDIN
 from .gallery import Gallery, storage
 from .gallery.sealing import key_from
+from .outputs import provenance, publish, record
+from .overrides import Given, Values
 from .training.hardware import Hardware
 from .training.settings import Episodes
 
@@ -52,6 +63,7 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
         train(cfg, given) if name == "train" else evaluate(cfg, given)
 
     config.register()
+    OmegaConf.register_new_resolver("run_name", _run_name, replace=True)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     sys.argv = command if arguments is None else [command[0], *arguments]
     with one_line_errors():
@@ -69,19 +81,20 @@ def train(cfg: DictConfig, given: Given = frozenset()) -> Result:
     job = _job(values)
     require(not job.checkpoint, "checkpoint= is for evaluate; to go on from a file, use weights=")
     require(not job.experiment, "experiment= is for evaluate")
+    overrides.refuse_contradictions(job, values, given)
     file = Path(job.output_dir, "model.qface")
     if file.exists():  # find out now, rather than after training, if it may not be replaced
         require(
             storage.read(file, key_from(None)).metadata["origin"],
             f"{file}: holds enrolments made since it was trained; choose another output_dir",
         )
-    trial = _trial(job, values)
-    result = _fit_and_test(job, trial, values, given)
+    trial, result = _fit_and_test(job, values, given)
     if not trial.hardware.rank:
+        overrides.warn_of_no_detection(result.gallery, values["dataset"], given)
         result.gallery.origin["dataset"] = anchored(values["dataset"])
         file.parent.mkdir(parents=True, exist_ok=True)
         result.gallery.save(file)
-        _publish(result, job, values)
+        publish(result, values, Path(job.output_dir))
         print(f"Model: {file}")
     return result
 
@@ -93,78 +106,112 @@ def evaluate(cfg: DictConfig, given: Given = frozenset()) -> Result:
     """
     values = config.plain(cfg)
     job = _job(values)
-    if job.checkpoint:
-        require(not job.experiment, "an experiment fits its own models, so it takes no checkpoint=")
-        gallery = Gallery.load_source(job.checkpoint, stages=supplied(job, values))
-        name = gallery.origin.get("model", Path(job.checkpoint).stem)
-        values |= model_of(gallery, values, given) | as_trained(gallery, values, given)
-        fpir = job.fpir if "fpir" in given else None
-        gallery.threshold = gallery.snapshot(fpir=fpir, threshold=job.threshold).threshold
-        trial = _trial(job := _job(values), values)
-        result = trial.test(name, gallery)
-    elif job.experiment:
-        from .experiments import run_experiment
-
-        trial = _trial(job, values)
-        result = run_experiment(job.experiment, trial, values, Path(job.output_dir))
-    else:
-        result = _fit_and_test(job, trial := _trial(job, values), values, given)
+    overrides.refuse_contradictions(job, values, given)
+    if job.experiment:
+        return _experiment(job, values, given)
+    trial, result = (_test_checkpoint if job.checkpoint else _fit_and_test)(job, values, given)
     if not trial.hardware.rank:
-        _publish(result, job, values)
+        overrides.warn_of_no_detection(result.gallery, values["dataset"], given)
+        publish(result, values, Path(job.output_dir))
     return result
 
 
-def _job(values: dict[str, Any]) -> Job:
-    return section(Job, {name: value for name, value in values.items() if name not in SECTIONS})
-
-
-def _trial(job: Job, values: dict[str, Any]) -> Trial:
-    dataset, protocol = (
-        make_dataset(anchored(values["dataset"])),
-        section(Protocol, values["protocol"]),
+def _job(values: Values) -> Job:
+    job = section(Job, {name: value for name, value in values.items() if name not in SECTIONS})
+    folder = Path(job.output_dir)
+    experiment = (folder / "metrics.json").exists() and any(folder.glob("runs/*/metrics.json"))
+    require(
+        job.experiment or not experiment,
+        f"{folder}: holds an experiment; choose another output_dir",
     )
-    hardware, episodes = section(Hardware, values["trainer"]), section(Episodes, values["episodes"])
-    if not (job.checkpoint or job.weights):
-        make_model(values["model"], values["preprocess"])  # refuse a bad setting before any work
-    samples = dataset.samples()
-    protocol.split(samples, job.seed)
-    hardware.launch()
-    if dataset.label == "mpik-standin" and not hardware.rank:
-        say(STANDIN)
-    detect: Any = getattr(dataset, "detect", "never")
-    options = (job.repeats, job.seed, job.fpir, job.threshold, job.calibrate, episodes, hardware)
-    logs, detector = Path(job.output_dir, "logs"), make_detector(values["detector"])
-    return Trial(dataset.label, samples, protocol, detect, *options, logs, detector)
+    return job
 
 
-def _fit_and_test(job: Job, trial: Trial, values: dict[str, Any], given: Given) -> Result:
-    if not job.weights:
-        return trial.run(
-            values["model"]["name"], lambda: make_model(values["model"], values["preprocess"])
-        )
-    source = Gallery.load_source(job.weights, stages=supplied(job, values))
+def _trial(job: Job, values: Values, given: Given) -> Trial:
+    overrides.refuse_other_data(values["dataset"], given)
+    dataset = make_dataset(anchored(values["dataset"]))
+    trial = Trial(
+        dataset=dataset.label,
+        samples=(),
+        protocol=section(Protocol, values["protocol"]),
+        detect=getattr(dataset, "detect", "never"),
+        repeats=job.repeats,
+        seed=job.seed,
+        fpir=job.fpir,
+        threshold=job.threshold,
+        calibrate=job.calibrate,
+        episodes=section(Episodes, values["episodes"]),
+        hardware=section(Hardware, values["trainer"]),
+        logs=Path(job.output_dir, "logs"),
+        detector=make_detector(values["detector"]),
+    )
+    trial.samples = dataset.samples()  # last, so that a bad setting is refused before any work
+    if not job.checkpoint:
+        trial.protocol.split(trial.samples, job.seed)
+    trial.hardware.launch()
+    if not trial.hardware.rank:
+        overrides.warn_of_unused(job, trial, given)
+        if dataset.label == "mpik-standin":
+            say(STANDIN)
+    return trial
+
+
+def _fit_and_test(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
+    if job.weights:
+        return _enrol_afresh(job, values, given)
+    fresh_model = partial(make_model, values["model"], values["preprocess"])
+    model = fresh_model()
+    trial = _trial(job, values, given)
+    overrides.warn_of_no_training(trial, model, given)
+    return trial, trial.run(values["model"]["name"], fresh_model)
+
+
+def _enrol_afresh(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
+    file = str(job.weights)
+    source = Gallery.load_source(file, stages=supplied(job, values))
+    name = model_name(source, file, values, given)
     values |= model_of(source, values, given)
+    if not names_data(values, given) and source.origin.get("dataset") != anchored(
+        values["dataset"]
+    ):
+        warn(f"weights= takes only the model of {file}, and no dataset= was given, so ORL is used")
+    trial = _trial(job, values, given)
     if trial.episodes.steps is None and not (trial.episodes.data or trial.episodes.resume):
-        trial = replace(trial, episodes=replace(trial.episodes, steps=0))
-    trial = replace(trial, trained_on=source.trained_on, detector=trial.detector or source.detector)
-    return trial.run(
-        source.origin.get("model", Path(job.weights).stem), lambda: source.pipeline.model
-    )
+        trial.episodes = replace(trial.episodes, steps=0)
+    trial.trained_on = source.trained_on
+    trial.detector = trial.detector or source.detector
+    trial.aligner = source.pipeline.aligner
+    overrides.warn_of_no_training(trial, source.pipeline.model, given)
+    return trial, trial.run(name, lambda: source.pipeline.model)
 
 
-def _publish(result: Result, job: Job, values: dict[str, Any]) -> None:
-    from .evaluation.report import write_report
+def _test_checkpoint(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
+    file = str(job.checkpoint)
+    gallery = Gallery.load_source(file, stages=supplied(job, values))
+    name = model_name(gallery, file, values, given)
+    values |= model_of(gallery, values, given) | as_trained(gallery, values, given)
+    fpir = job.fpir if "fpir" in given else None
+    gallery.threshold = gallery.snapshot(fpir=fpir, threshold=job.threshold).threshold
+    values |= {"threshold": gallery.threshold, "calibrate": gallery.calibrated}
+    trial = _trial(_job(values), values, given)
+    return trial, trial.test(name, gallery, repeats_training(gallery, values))
 
-    chosen = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
-    result.labels["overrides"] = [o for o in chosen if not o.startswith("output_dir=")]
-    folder, figures = Path(job.output_dir), result.metrics()
-    result.write(folder)
-    shown = values | {"dataset": values["dataset"] | {"name": figures["dataset"]}}
-    OmegaConf.save(OmegaConf.create(shown), folder / "config.yaml")
-    if not job.experiment:  # an experiment has written its own
-        write_report(result, folder)
-        print_table(*headline(figures), title(figures))
+
+def _experiment(job: Job, values: Values, given: Given) -> Result:
+    from .experiments import run_experiment
+
+    make_model(values["model"], values["preprocess"])  # refuse a bad setting before any work
+    trial = _trial(job, values, given)
+    folder = Path(job.output_dir)
+    result = run_experiment(str(job.experiment), trial, values, folder, provenance(values))
+    record(result, values, folder)
     print(f"Report: {folder / 'report.html'}")
+    return result
+
+
+def _run_name(model: str, *files: str | None) -> str:
+    """What a sweep calls a run's folder: the model, unless a file brings its own."""
+    return next((Path(str(file)).stem for file in files if file), model)
 
 
 def _hydra_cause(error: Exception) -> str:

@@ -1,14 +1,21 @@
+import csv
 import json
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from PIL import Image
 
+from qface_torch.data.protocols import Protocol
+from qface_torch.data.samples import Sample
 from qface_torch.evaluation import metrics
+from qface_torch.evaluation.runs import Trial
 from qface_torch.evaluation.scores import read_scores
+from qface_torch.experiments import wong2013
 
 ROOT = Path(__file__).parents[1]
 HEADS = ["dataset=mpik", "dataset.people=10", "dataset.size=64", "protocol.probes=48"]
@@ -117,7 +124,15 @@ def test_a_manifests_split_columns_and_names_reach_the_report_as_text(qface, fol
         ("model=qface model.shortlist=0", "shortlist must be a whole number above 0"),
         ("model=qface model.features._target_=no.Such", "cannot import no.Such"),
         ("protocol.strangers=40", "leaves nobody"),
-        ("protocol.train_per_person=10", "no probes are left"),
+        ("protocol.train_per_person=10", "set protocol.train_per_person below 10"),
+        ("checkpoint=", "checkpoint= is empty"),
+        ("dataset=folder dataset.root=", "dataset.root= is empty"),
+        ("fpir=0.1 threshold=3", "not both"),
+        ("dataset=mpik dataset.root=heads dataset.people=5", "is for the stand-in"),
+        ("dataset=mpik dataset.pattern=x", "needs dataset.root"),
+        ("experiment=wong2013 weights=a.qface", "takes no weights="),
+        ("experiment=wong2013 calibrate=false threshold=0.6", "takes no calibrate=false"),
+        ("experiment=wong2013 dataset=orl model=quaternion_fuzzy_paper", "is for model="),
         ("episodes.steps=2", "nothing to learn"),
         ("preprocess._target_=torch.nn.Flatten", "must keep the images' size"),
         ("model=qface ~model.features._target_", "features must be"),
@@ -129,6 +144,41 @@ def test_a_manifests_split_columns_and_names_reach_the_report_as_text(qface, fol
 def test_an_impossible_job_gets_one_line(arguments, cause, qface):
     done = qface("evaluate", *arguments.split())
     assert (done.code, done.err.count("\n"), cause in done.err) == (1, 1, True), done.err
+
+
+def test_one_photo_a_person_gets_advice(qface, folder_of):
+    folder_of(list("abc"), 1)
+    assert "add a second photo" in qface("evaluate", "dataset=folder", "dataset.root=people").err
+
+
+def test_a_run_says_what_it_measured_and_which_options_did_nothing(qface, monkeypatch):
+    measure = Mock(wraps=metrics.repeat_rates)
+    monkeypatch.setattr(metrics, "repeat_rates", measure)
+    unused = ["protocol.probes=9", "episodes.people=4", "detector=cascades", "stages=[a.B]"]
+    done = qface("evaluate", "model=eigenfaces", *unused, "output_dir=r")
+    assert re.findall(r"warning: (?:the )?(\S+) ha. no effect", done.err) == [
+        "protocol.probes",
+        "stages",
+        "episodes.people",
+        "detector",
+    ]
+    # Once for the figure itself, and once for the middle of its interval.
+    assert [call.args[1] for call in measure.call_args_list].count("dir") == 2
+    page = Path("r/report.html").read_text()
+    named = f"{100 * figures('r')['dir']:.2f}%"
+    assert re.search(f"known faces named rightly +dir +{named}", done.out)
+    assert "fpir" not in done.out  # with no strangers, it cannot be measured
+    assert "qface evaluate model=eigenfaces protocol.probes=9" in page
+    used = re.search(r"fpir=0.01 \(this run\)</td><td>2</td><td>([^<]*)", page)
+    assert float(used[1]) == pytest.approx(100 * figures("r")["dir"], abs=0.05)
+    assert {file.stem for file in Path("r").glob("*.pdf")} == {"cmc", "det", "roc", "scores"}
+    assert os.name != "posix" or Path("r/report.html").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_wong_experiment_leaves_detection_on_under_holdout(orl):
+    samples = [Sample(orl[p, n], str(p), f"{p}/{n}") for p in range(3) for n in range(2)]
+    trials = wong2013._trials(Trial("folder", samples, Protocol("degraded"), detect="auto"))
+    assert trials["holdout"].detect == "auto"
 
 
 def test_two_processes_give_the_answers_of_one(tmp_path):
@@ -185,6 +235,14 @@ def test_the_wong_experiment_makes_every_table_and_figure(qface):
     } <= set(headings)
     literal = read_scores(Path("w/runs/quaternion-fuzzy-as-in-the-paper-holdout/scores.csv"))
     assert literal[0].threshold == 0.6
+    with Path("w/beside-the-paper.csv").open() as file:
+        ours = next(csv.DictReader(file))
+    assert ours["paper's accuracy, % (other data)"] == "92.06"
+    assert float(ours["our accuracy, %"]) == pytest.approx(100 * figures("w")["accuracy"], abs=0.01)
+    assert {f.stem for f in Path("w").glob("*.tex")} | {"scores"} == {
+        f.stem for f in Path("w").glob("*.csv")
+    }
+    assert "holds an experiment" in qface("evaluate", "output_dir=w").err
 
 
 def test_the_bozorgtabar_experiment_makes_every_table_and_figure(qface, folder_of):
@@ -201,6 +259,9 @@ def test_the_bozorgtabar_experiment_makes_every_table_and_figure(qface, folder_o
     assert (done.code, figures("b")["model"]) == (0, "flda_ffnn_paper")
     assert Path("b/images-per-person.csv").read_text().startswith("variant,1,2,")
     assert len(list(Path("b").glob("*.pdf"))) == 2
+    compared = qface("compare", "b", "--format=csv")
+    assert compared.out.count("\n") - 1 == len(list(Path("b/runs").iterdir())) == 15
+    assert "warning" not in compared.err
 
 
 def test_a_sweep_names_its_runs_by_what_varies_and_never_replaces_another(qface):

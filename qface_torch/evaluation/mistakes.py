@@ -1,15 +1,19 @@
 """The report's worst mistakes, as the crops that the model compared."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from ..data.images import BlankImage
 from ..data.samples import Sample
+from ..errors import QFaceError
+from ..gallery import Gallery
 from .pages import Page
-from .runs import Result
+from .results import Result
 from .scores import Outcome
 
 MOST_OF_A_KIND = {"Wrong names": 8, "Known faces turned away": 8, "No face found": 4}
@@ -66,17 +70,33 @@ def _pictures(
         with suppress(BlankImage):
             yield "the whole photo", [probe.read().pixels]
         return
-    yield "probe", [_pixels(result, probe)]
+    yield "probe", list(_crops(result, [probe]))
     people = {outcome.best_match: "best match"}
     if outcome.enrolled:
         people.setdefault(outcome.person, "in truth")
     for person, role in people.items():
         theirs = [sample for sample in result.enrolled[outcome.repeat] if sample.person == person]
-        nearest = sorted(theirs, key=lambda sample: sample.view != probe.view)[:CROPS_A_PERSON]
-        absent = " (no photo at hand)" * (not theirs)
-        yield f"{role}: {person}{absent}", [_pixels(result, sample) for sample in nearest]
+        theirs.sort(key=lambda sample: sample.view != probe.view)
+        crops = _crops(result, theirs or _on_disk(result.gallery, person))
+        shown = list(islice(crops, CROPS_A_PERSON))
+        yield f"{role}: {person}" + " (no photo at hand)" * (not shown), shown
 
 
-def _pixels(result: Result, sample: Sample) -> np.ndarray:
-    crop = result.gallery.pipeline.subject(sample)[0]
-    return crop.pixels.permute(1, 2, 0).numpy() if crop else sample.read().pixels
+def _crops(result: Result, samples: Iterable[Sample]) -> Iterator[np.ndarray]:
+    """What the model saw of each sample that shows a face, as ``(H, W, 3)`` pixels."""
+    for sample in samples:
+        if crop := result.gallery.pipeline.subject(sample)[0]:
+            yield crop.pixels.permute(1, 2, 0).numpy()
+
+
+def _on_disk(gallery: Gallery, person: str | None) -> Iterator[Sample]:
+    """The photos of ``person`` that are still where, and what, they were when enrolled."""
+    for photo in gallery.photos:
+        sample = Sample(Path(photo.name), photo.person, photo.name)
+        with suppress(QFaceError):
+            if (
+                photo.person == person
+                and os.path.isfile(photo.name)
+                and photo.digest in sample.digests()
+            ):
+                yield sample

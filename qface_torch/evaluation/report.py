@@ -14,9 +14,9 @@ from .metrics import Outcomes
 from .mistakes import show_mistakes
 from .pages import Page
 from .people import show_people
-from .runs import Result
+from .results import Result
 from .scores import Outcome
-from .summary import LABELS, STANDIN, Figures, headline, title
+from .summary import LABELS, STANDIN, Figures, faces, facts, headline, title
 from .tables import Estimate, percent
 
 MOST_GROUPS = 40  # a column with more values than this names probes rather than groups them
@@ -35,6 +35,7 @@ def write_report(result: Result, folder: Path) -> None:
     """Write ``report.html``, and a PDF of each curve, into ``folder``."""
     figures = result.metrics()
     page = Page(title(figures))
+    page.facts(facts(figures) | {"Faces": faces(result.gallery)})
     if figures["dataset"] == "mpik-standin":
         page.paragraph(STANDIN)
     page.table(*headline(figures), words=(0, 1))

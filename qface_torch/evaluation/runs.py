@@ -1,21 +1,20 @@
 """One model, on one data set, under one protocol."""
 
-import json
 import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from ..console import track
-from ..data.protocols import Protocol
+from ..data.protocols import Protocol, Split
 from ..data.samples import Sample
-from ..detection import Detect, Detector
+from ..detection import Aligner, Detect, Detector
 from ..errors import QFaceWarning, require, warn
 from ..gallery import Gallery
 from ..gallery.enrolment import NoSingleFace
@@ -25,42 +24,20 @@ from ..models import Recogniser
 from ..training.fitting import prepare, require_untrained
 from ..training.hardware import Hardware
 from ..training.settings import Episodes
-from . import metrics
 from .probing import probe
-from .scores import Outcome, write_scores
+from .results import Result
+from .saved import original_split, split_around
+from .scores import Outcome
+from .summary import counted
 
 
-@dataclass
-class Result:
-    """``probes`` matches ``outcomes``, one for one. ``gallery`` is the first repeat's."""
+class Repeat(NamedTuple):
+    """What one split gave."""
 
-    labels: dict[str, Any]
-    gallery: Gallery
-    curves: list[Path] = field(default_factory=list)  # the logs that its training wrote
-    outcomes: list[Outcome] = field(default_factory=list)
-    probes: list[Sample] = field(default_factory=list)
-    enrolled: list[list[Sample]] = field(default_factory=list)
-    times: dict[str, list[float | None]] = field(
-        default_factory=lambda: {"enroll_seconds": [], "probe_ms": []}
-    )
-
-    def metrics(self) -> dict[str, Any]:
-        """The contents of ``metrics.json``."""
-        each = {
-            rate: metrics.repeat_rates(self.outcomes, rate) for rate in metrics.RATES
-        } | self.times
-        return (
-            self.labels
-            | {name: metrics.mean(values) for name, values in each.items()}
-            | {"probes": len(self.outcomes), "no_face": sum(o.score is None for o in self.outcomes)}
-            | {"per_repeat": each}
-            | {"intervals": {rate: metrics.interval(self.outcomes, rate) for rate in metrics.RATES}}
-        )
-
-    def write(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        write_scores(folder / "scores.csv", self.outcomes)
-        (folder / "metrics.json").write_text(json.dumps(self.metrics(), indent=2) + "\n")
+    split: Split
+    outcomes: list[Outcome]
+    enroll_seconds: float | None
+    probe_ms: float
 
 
 @dataclass
@@ -80,67 +57,80 @@ class Trial:
     hardware: Hardware = field(default_factory=Hardware)
     logs: Path | None = None
     detector: Detector | None = None  # None is the model's own
+    aligner: Aligner | None = None
     trained_on: np.ndarray = field(default_factory=lambda: digest_keys(()))
 
     def run(self, name: str, make_model: Callable[[], Recogniser]) -> Result:
         """Fit a fresh model for each repeat, and test it."""
-        result, started = None, time.time()
-        for repeat in range(self.repeats):
-            enrolled, probes = self.protocol.split(self.samples, self.seed + repeat)
-            torch.manual_seed(self.seed + repeat)
-            with warnings.catch_warnings():
-                if repeat or self.hardware.rank:  # once is enough
-                    warnings.simplefilter("ignore", QFaceWarning)
-                gallery, seconds = self._enrol(make_model(), enrolled, probes, repeat)
-            result = result or Result(self._labels(name), gallery)
-            self._test(result, gallery, enrolled, probes, seconds)
-        assert result
+        started = time.time()
+        first, repeat = self._repeat(0, make_model, quiet=self.hardware.rank > 0)
+        others = (self._repeat(n, make_model, quiet=True)[1] for n in range(1, self.repeats))
+        result = self._result(name, first, [repeat, *others])
         logs = self.logs.glob("*/metrics.csv") if self.logs else ()
         result.curves = sorted(log for log in logs if log.stat().st_mtime >= started)
-        result.gallery.origin = {
-            "model": name,
-            "protocol": asdict(self.protocol),
-            "seed": self.seed,
-        }
+        first.origin = {"model": name, "protocol": asdict(self.protocol), "seed": self.seed}
         return result
 
-    def test(self, name: str, gallery: Gallery) -> Result:
-        """Test a gallery that is already fitted, on the first repeat's probes."""
-        result = Result(self._labels(name) | {"repeats": 1}, gallery.to(self.hardware.device))
-        enrolled, probes = self.protocol.split(self.samples, self.seed)
-        require_untrained(gallery.trained_on, self._held_out(enrolled, probes))
-        if self.protocol.name == "degraded" and gallery.kind == "crops":
-            digests = {photo.digest for photo in gallery.photos}
-            require(
-                all(digests.intersection(sample.digests()) for sample in enrolled),
-                "protocol=degraded probes with enrolled photos, but the checkpoint holds others",
-            )
-        self._test(result, gallery, enrolled, probes, None)
-        return result
+    def test(self, name: str, gallery: Gallery, trained_here: bool = False) -> Result:
+        """Test a gallery that is already fitted, on the photos that it has not enrolled.
 
-    def _held_out(self, enrolled: list[Sample], probes: list[Sample]) -> list[Sample]:
+        If it was ``trained_here``, by the first repeat of this trial, it gets that repeat's probes.
+        """
+        arguments = (gallery, self.samples, self.protocol, self.seed)
+        split = (trained_here and original_split(*arguments)) or split_around(*arguments)
+        require_untrained(gallery.trained_on, self._held_out(split, set(gallery.people)))
+        gallery.to(self.hardware.device)
+        return self._result(name, gallery, [self._probe(gallery, split, 0, None)])
+
+    def _repeat(
+        self, number: int, make_model: Callable[[], Recogniser], quiet: bool
+    ) -> tuple[Gallery, Repeat]:
+        split = self.protocol.split(self.samples, self.seed + number)
+        torch.manual_seed(self.seed + number)
+        with warnings.catch_warnings():
+            if quiet:  # once is enough
+                warnings.simplefilter("ignore", QFaceWarning)
+            gallery, seconds = self._enrol(make_model(), split, number)
+        return gallery, self._probe(gallery, split, number, seconds)
+
+    def _held_out(self, split: Split, known: set[str]) -> list[Sample]:
         """The photos that nothing may be trained on."""
         if self.protocol.name == "holdout":
-            return probes
-        known = {sample.person for sample in enrolled}
+            return split.probes
         return [sample for sample in self.samples if sample.person not in known]
 
-    def _labels(self, name: str) -> dict[str, Any]:
+    def _result(self, name: str, gallery: Gallery, repeats: list[Repeat]) -> Result:
         labels = {"dataset": self.dataset, "model": name, "protocol": self.protocol.name}
-        return labels | {"repeats": self.repeats, "seed": self.seed}
+        return Result(
+            labels=labels | {"repeats": len(repeats), "seed": self.seed},
+            gallery=gallery,
+            samples=self.samples,
+            enrolled=[repeat.split.enrolled for repeat in repeats],
+            probes=[sample for repeat in repeats for sample in repeat.split.probes],
+            outcomes=[outcome for repeat in repeats for outcome in repeat.outcomes],
+            times={
+                "enroll_seconds": [repeat.enroll_seconds for repeat in repeats],
+                "probe_ms": [repeat.probe_ms for repeat in repeats],
+            },
+        )
 
-    def _enrol(
-        self, model: Recogniser, enrolled: list[Sample], probes: list[Sample], repeat: int
-    ) -> tuple[Gallery, float]:
+    def _enrol(self, model: Recogniser, split: Split, repeat: int) -> tuple[Gallery, float]:
         # The degraded protocol asks about the enrolled frames, so it takes them as given.
         detect = (
             "never" if self.detect == "auto" and self.protocol.name == "degraded" else self.detect
         )
-        held_out = self._held_out(enrolled, probes)
+        enrolled = split.enrolled
+        people = {sample.person for sample in enrolled}
+        held_out = self._held_out(split, people)
         logs = None if repeat else self.logs
         start = time.perf_counter()
         gallery = Gallery(
-            model, detect=detect, detector=self.detector, fpir=self.fpir, calibrate=self.calibrate
+            model,
+            detect=detect,
+            detector=self.detector,
+            aligner=self.aligner,
+            fpir=self.fpir,
+            calibrate=self.calibrate,
         )
         gallery.trained_on = prepare(
             gallery.pipeline,
@@ -161,30 +151,26 @@ class Trial:
         require(
             gallery.photos, "no photo to enrol shows a face; for crops, set dataset.detect=never"
         )
-        gallery.fit()
+        if lost := sorted(people.difference(gallery.fit())):
+            warn(
+                f"{counted(len(lost), 'person', 'people')} had no photo that could be enrolled, "
+                f"such as {lost[0]}; their probes count as strangers'"
+            )
         return gallery, time.perf_counter() - start
 
-    def _test(
-        self,
-        result: Result,
-        gallery: Gallery,
-        enrolled: list[Sample],
-        probes: list[Sample],
-        seconds: float | None,
-    ) -> None:
+    def _probe(self, gallery: Gallery, split: Split, number: int, seconds: float | None) -> Repeat:
         # Whole batches are dealt out in turn, so each is what a single process would have made.
-        size, processes = gallery.model.batch_size, self.hardware.devices
+        probes = split.probes
+        size = gallery.model.batch_size
+        processes = self.hardware.devices
         shown = batches(self._track(probes, "probing", len(probes)), size)
         mine = (b for i, b in enumerate(shown) if i % processes == self.hardware.rank)
-        shards = self.hardware.gather(
-            probe(gallery, mine, len(result.enrolled), self.protocol.name == "holdout")
-        )
+        shards = self.hardware.gather(probe(gallery, mine, number, self.protocol.name == "holdout"))
+        outcomes = []
         for index in range(math.ceil(len(probes) / size)):
-            result.outcomes += shards[index % processes][0][index // processes]
-        result.probes += probes
-        result.enrolled.append(enrolled)
-        result.times["enroll_seconds"].append(seconds)
-        result.times["probe_ms"].append(1000 * sum(spent for _, spent in shards) / len(probes))
+            outcomes += shards[index % processes][0][index // processes]
+        probe_ms = 1000 * sum(spent for _, spent in shards) / len(probes)
+        return Repeat(split, outcomes, seconds, probe_ms)
 
     def _track(self, items: Any, description: str, total: int) -> Any:
         return items if self.hardware.rank or not self.logs else track(items, description, total)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..gallery import Gallery
 from .tables import percent as percent
 
 Figures = Mapping[str, Any]  # the contents of metrics.json
@@ -20,8 +21,8 @@ LABELS = {
     "eer": "equal error rate",
     "enroll_seconds": "time to enrol everyone",
     "probe_ms": "time to answer one photo",
-    "probes": "questions asked, a photo each",
-    "no_face": "questions with no face found",
+    "probes": "probes: photos asked about",
+    "no_face": "probes with no face found",
 }
 UNITS = {"enroll_seconds": "s", "probe_ms": "ms"}
 COUNTS = ("probes", "no_face")
@@ -54,12 +55,12 @@ def headline(figures: Figures) -> tuple[list[str], list[list[str]]]:
     return ["figure", "key", "value", "95% interval"], rows
 
 
-def enrolled(counts: Figures) -> str:
+def _enrolled(counts: Figures) -> str:
     people = counted(counts["enrolled_people"], "person", "people")
     return f"{counted(counts['enrolled_photos'], 'photo')} of {people}"
 
 
-def probed(counts: Figures) -> str:
+def _probed(counts: Figures) -> str:
     known = counted(counts["known_people"], "known person", "known people")
     strangers = counted(counts["strangers"], "stranger")
     if not counts["strangers"]:
@@ -71,18 +72,29 @@ def probed(counts: Figures) -> str:
     )
 
 
+def sizes(figures: Figures) -> dict[str, str]:
+    """Where the photos are, and how many people and photos had each part."""
+    counts = figures["counts"]
+    people = counted(counts["people"], "person", "people")
+    source = f"in {figures['data']}" if figures.get("data") else "built in"
+    repeat = f" (in the first of {figures['repeats']} repeats)" * (figures["repeats"] > 1)
+    return {
+        "Data": f"{counted(counts['photos'], 'photo')} of {people}, {source}",
+        "Enrolled": _enrolled(counts) + repeat,
+        "Probes": _probed(counts) + repeat,
+    }
+
+
 def facts(figures: Figures) -> dict[str, str]:
     """What was run, and on what."""
-    counts = figures["counts"]
-    whole = counted(counts["people"], "person", "people")
-    source = figures["data"] or f"{figures['dataset']}, built in"
-    each = f", in the first of {figures['repeats']} repeats" * (figures["repeats"] > 1)
-    return {
-        "Command": figures["command"],
-        "Data": f"{source}: {counted(counts['photos'], 'photo')} of {whole}",
-        "Enrolled": enrolled(counts) + each,
-        "Probes": probed(counts) + each,
-    }
+    return ({"Command": figures["command"]} if figures.get("command") else {}) | sizes(figures)
+
+
+def faces(gallery: Gallery) -> str:
+    """How ``gallery`` gets a face from a picture."""
+    if gallery.kind == "crops":
+        return "Each picture is taken whole, as a ready-made crop"
+    return f"Each photo's face is found by {type(gallery.detector).__name__}"
 
 
 def _value(key: str, value: float) -> str:

@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import require
-from ..evaluation.runs import Result, Trial
+from ..evaluation.results import Result
+from ..evaluation.runs import Trial
 from .notebook import Notebook
 
 
-def run_experiment(name: str, trial: Trial, values: dict[str, Any], folder: Path) -> Result:
-    """Write the experiment's tables, figures and report, and return its main run."""
+def run_experiment(
+    name: str, trial: Trial, values: dict[str, Any], folder: Path, labels: dict[str, Any]
+) -> Result:
+    """Write the experiment's tables, figures and report, and return its main run.
+
+    ``labels`` say what made it, such as the ``command``.
+    """
     require(trial.hardware.devices == 1, "an experiment runs in one process")
     experiment = importlib.import_module(f".{name}", __name__)
     notebook = Notebook(f"{experiment.TITLE} on {trial.dataset}", folder, values["preprocess"])
     result = experiment.run(notebook, replace(trial, logs=None), values["model"])
-    notebook.close()
     del result.labels["variant"]
-    result.labels |= {"model": values["model"]["name"], "runs": notebook.runs}
+    result.labels |= labels | {"model": values["model"]["name"], "runs": notebook.runs}
+    notebook.close(result)
     return result

@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..config import preset
-from ..data.images import frame
 from ..errors import require
 from ..evaluation import metrics, plots
-from ..evaluation.runs import Result, Trial
+from ..evaluation.results import Result
+from ..evaluation.runs import Trial
 from ..evaluation.summary import span
 from ..evaluation.tables import Estimate, percent
 from ..nn.resample import to_grey
@@ -118,7 +118,8 @@ def _row(name: str, result: Result, main: Result) -> list[str]:
 
 def _stages(result: Result) -> Figure:
     model: Any = result.gallery.model
-    images = [to_grey(frame(result.enrolled[0][0].read().pixels, model.size) / 255)]
+    crops = (result.gallery.pipeline.subject(sample)[0] for sample in result.enrolled[0])
+    images = [to_grey(next(filter(None, crops)).pixels / 255)]
     for stage in (model.truncation, model.homomorphic):
         images.append(stage(images[-1]))
     figure, axes = plots.panels(2, 3, (3.4, 2.5))

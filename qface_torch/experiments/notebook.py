@@ -15,8 +15,9 @@ from ..console import track
 from ..errors import QFaceWarning
 from ..evaluation import plots
 from ..evaluation.pages import Page
-from ..evaluation.runs import Result, Trial
-from ..evaluation.summary import STANDIN
+from ..evaluation.results import Result
+from ..evaluation.runs import Trial
+from ..evaluation.summary import STANDIN, faces, facts
 from ..evaluation.tables import Rows, print_in_parts, save_table
 
 Model = Mapping[str, Any]
@@ -77,7 +78,9 @@ class Notebook:
         self.page.plot(figure, name)
         plots.save(figure, self.folder / f"{_slug(name)}.pdf")
 
-    def close(self) -> None:
+    def close(self, main: Result) -> None:
+        """Write the report, headed by what the ``main`` run was tested on."""
+        self.page.facts(facts(main.metrics()) | {"Faces": faces(main.gallery)})
         self.page.write(self.folder / "report.html")
 
     def _section(self, name: str, caption: str) -> None:

@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 
 from ..config import preset
 from ..data.degradations import NOISES, SCALES, degrade
-from ..data.images import frame
 from ..data.samples import Sample
 from ..errors import require, warn
 from ..evaluation import metrics, plots
-from ..evaluation.runs import Result, Trial
-from ..evaluation.summary import LABELS, Figures
+from ..evaluation.results import Result
+from ..evaluation.runs import Trial
+from ..evaluation.summary import LABELS, Figures, faces, facts
 from ..evaluation.tables import MISSING, Estimate
 from .notebook import Model, Notebook, Plan, Results, changed
 
@@ -74,6 +74,11 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
         "Under degraded, the paper's protocol, known people's probes are their enrolled photos, "
         "some with noise or rescaled. Under holdout, they are photos that were never enrolled."
     )
+    for other in set(protocols) - {trial.protocol.name}:
+        notebook.page.paragraph(
+            f"The counts above are for {trial.protocol.name}. "
+            f"Under {other}: {_tested(results[OURS, other])}"
+        )
     _beside_the_paper(notebook, results)
     _table_1(notebook, results, protocols)
     for name, caption, rows in [
@@ -112,6 +117,11 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
         _degradations(results[OURS, "degraded"]),
     )
     return results[OURS, trial.protocol.name]
+
+
+def _tested(result: Result) -> str:
+    told = facts(result.metrics())
+    return f"enrolled {told['Enrolled']}. Probes: {told['Probes']}. {faces(result.gallery)}."
 
 
 def _trials(trial: Trial) -> dict[str, Trial]:
@@ -281,10 +291,11 @@ def _table_1(notebook: Notebook, results: Results, protocols: list[str]) -> None
 
 
 def _template(result: Result, sample: Sample) -> torch.Tensor:
-    model = result.gallery.model
-    return model.encode(
-        frame(sample.read().pixels, model.size)[None].to(model.templates.device) / 255
-    )
+    """Of the face that the run found in ``sample``."""
+    pipeline = result.gallery.pipeline
+    crop = pipeline.subject(sample)[0]
+    assert crop
+    return pipeline.encode([crop])
 
 
 @torch.no_grad()

@@ -1,0 +1,92 @@
+"""Checks that each option of a job means something, so that no run quietly tests another thing.
+
+An option that contradicts another is refused. One that merely does nothing in this run gets a
+warning, since a sweep may need it for its other runs.
+"""
+
+from collections.abc import Mapping, Set
+from typing import Any
+
+from .config import Job
+from .errors import require, warn
+from .evaluation.runs import Trial
+from .gallery import Gallery
+from .models import Recogniser
+
+Values = dict[str, Any]
+Given = Set[str]  # the settings that the user chose, by their dotted names
+
+PATHS = (
+    "checkpoint",
+    "weights",
+    "dataset.root",
+    "dataset.file",
+    "episodes.data",
+    "episodes.resume",
+)
+
+
+def value_at(tree: Any, key: str) -> Any:
+    """The setting with the dotted name ``key``, or None."""
+    for name in key.split("."):
+        tree = tree.get(name) if isinstance(tree, Mapping) else None
+    return tree
+
+
+def within(given: Given, section: str) -> list[str]:
+    """Those of ``given`` that choose ``section``, or anything in it."""
+    return sorted(key for key in given if key.split(".")[0] == section)
+
+
+def refuse_contradictions(job: Job, values: Values, given: Given) -> None:
+    """Refuse options that cannot all be obeyed."""
+    for key in PATHS:  # as an unset shell variable leaves it
+        require(value_at(values, key) != "", f"{key}= is empty; give it a path")
+    require("fpir" not in given or job.threshold is None, "give fpir= or threshold=, not both")
+    trains = within(given, "episodes")
+    if job.checkpoint:
+        require(not trains, "a checkpoint is tested as it is; for episodes, use weights=")
+    if job.experiment:
+        for option, chosen in {
+            "checkpoint=": job.checkpoint,
+            "weights=": job.weights,
+            "episodes": trains,
+            "calibrate=false": not job.calibrate,
+        }.items():
+            require(not chosen, f"an experiment fits its own models, so it takes no {option}")
+
+
+def refuse_other_data(dataset: Values, given: Given) -> None:
+    """Refuse a setting of real MPIK images for the stand-in, or the reverse."""
+    if dataset["name"] != "mpik":
+        return
+    if dataset["root"] is None:
+        require("dataset.pattern" not in given, "dataset.pattern needs dataset.root=FOLDER")
+    else:
+        for key in ("dataset.people", "dataset.size"):
+            require(key not in given, f"{key} is for the stand-in; all of dataset.root is used")
+
+
+def warn_of_unused(job: Job, trial: Trial, given: Given) -> None:
+    """Name the options that do nothing on this data, or under this protocol."""
+    holdout = trial.protocol.name == "holdout" and job.experiment != "wong2013"
+    if holdout and "protocol.probes" in given:
+        warn("protocol.probes has no effect: under holdout, every photo not enrolled is a probe")
+    if job.stages and not (job.checkpoint or job.weights):
+        warn("stages has no effect without checkpoint= or weights=; name a stage by its _target_")
+    if holdout and trial.repeats > 1 and trial.samples[0].split and not trial.protocol.strangers:
+        warn("the manifest has its own split, so every repeat enrols and probes the same photos")
+
+
+def warn_of_no_training(trial: Trial, model: Recogniser, given: Given) -> None:
+    """Name a setting of episodes, if there will be none."""
+    unused = [key for key in within(given, "episodes") if key != "episodes.steps"]
+    if unused and not trial.episodes.steps_for(model):
+        warn(f"{unused[0]} has no effect: nothing is trained unless episodes.steps is above 0")
+
+
+def warn_of_no_detection(gallery: Gallery, dataset: Values, given: Given) -> None:
+    """Say so if a detector was chosen, but the pictures were taken as they are."""
+    if within(given, "detector") and gallery.kind == "crops":
+        advice = "; set dataset.detect=always" * ("detect" in dataset)
+        warn(f"the detector had no effect: the pictures were taken as ready-made crops{advice}")
