@@ -17,6 +17,7 @@ class OpenCvPipeline:
     """Detect, align and encode, as OpenCV's tutorial does. One thread may use it at a time."""
 
     def __init__(self, confidence: float = CONFIDENCE) -> None:
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
         with tempfile.TemporaryDirectory() as folder:
             yunet, sface = Path(folder, "yunet.onnx"), Path(folder, "sface.onnx")
             yunet.write_bytes(weights.contents(weights.YUNET))

@@ -14,8 +14,9 @@ ERRORS_ONLY = 3  # ONNX Runtime's level of logging
 def parse(data: bytes) -> Any:
     """The ``ModelProto`` in ``data``, without the weights that old exporters list as inputs."""
     model = _schema().ModelProto.FromString(data)
-    weights = {tensor.name for tensor in model.graph.initializer}
-    inputs = [entry for entry in model.graph.input if entry.name not in weights]
+    needed = {name for node in model.graph.node for name in node.input}
+    needed -= {tensor.name for tensor in model.graph.initializer}
+    inputs = [entry for entry in model.graph.input if entry.name in needed]
     del model.graph.input[:]
     model.graph.input.extend(inputs)
     return model
