@@ -15,7 +15,7 @@ from torch import Tensor
 from qface_torch.data.mpik import render_standin
 from qface_torch.data.protocols import Protocol
 from qface_torch.data.samples import Sample
-from qface_torch.evaluation.runs import Trial
+from qface_torch.evaluation.runs import Result, Trial
 from qface_torch.evaluation.summary import percent
 from qface_torch.quaternion import correlate_spectra, from_rgb
 
@@ -51,10 +51,14 @@ def main() -> None:
     tuned = run(trial, "quaternion_fuzzy")
     known = [i for i, outcome in enumerate(tuned.outcomes) if outcome.enrolled][: arguments.sample]
     slow, plain_rank1 = plain(tuned.enrolled[0], [tuned.probes[i] for i in known])
-    fast, rank1 = (
-        tuned.metrics()["probe_ms"],
-        fmean(tuned.outcomes[i].true_rank == 1 for i in known),
-    )
+
+    def row(name: str, result: Result) -> list[str]:
+        fast = result.metrics()["probe_ms"]
+        rank1 = fmean(result.outcomes[i].true_rank == 1 for i in known)
+        return [name, f"{fast:.2f}", percent(rank1, 1), f"{slow / fast:.0f}×"]
+
+    # Every stand-in probe is close to a reference. This is the path of one that is not.
+    distant = run(trial, "quaternion_fuzzy", "model.correlator.close=null")
     markdown(
         [
             "1,260 references of 256×256",
@@ -64,7 +68,8 @@ def main() -> None:
         ],
         [
             ["plain", f"{slow:.0f}", percent(plain_rank1, 1), "1×"],
-            ["tuned", f"{fast:.2f}", percent(rank1, 1), f"{slow / fast:.0f}×"],
+            row("tuned", tuned),
+            row("tuned, as for a probe with no close match", distant),
         ],
     )
 

@@ -16,3 +16,4 @@ fuzzy:
   ridge: 0.0
   direct: 0.0
   neighbours: null
+  adaptive: false

@@ -14,6 +14,26 @@ from .storage import Contents
 # For each class, the settings that format 1 did not have, at the values that it behaved by.
 FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
     "qface_torch.nn.embedding.Backbone": {"resize": False},
+    "qface_torch.nn.QuaternionCorrelator": {"axes": None, "close": None},
+    "qface_torch.nn.MaxProductFuzzy": {"adaptive": False},
+    "qface_torch.models.FldaFfnn": {
+        "candidates": 1,
+        "photos": 6,
+        "nearest_by": "lda",
+        "solve": 0.0,
+        "vote": 0.02,
+    },
+}
+# The buffers that those classes have gained, and that their old settings never read.
+UNUSED_BUFFERS = {
+    "qface_torch.nn.QuaternionCorrelator": ("basis", "sketches"),
+    "qface_torch.models.FldaFfnn": ("coordinates",),
+}
+# A user's subclass of one of them has its own name, but is known by these settings.
+INHERITED_SETTINGS = {
+    "qface_torch.nn.QuaternionCorrelator": {"scales", "band", "leaders"},
+    "qface_torch.nn.MaxProductFuzzy": {"psr_width", "p_width", "peak_width"},
+    "qface_torch.models.FldaFfnn": {"homomorphic", "lda", "check"},
 }
 # Models whose scores have since gained a check against strangers, which moves their scale.
 RECALIBRATED = {"qface_torch.models.QFace"}
@@ -25,6 +45,7 @@ def from_format_1(contents: Contents, detector: Detector | None) -> Contents:
     trained_on = tensors.pop("taught")
     tensors.pop("shapes", None)
     tensors = {f"model.{name}": tensor for name, tensor in tensors.items()}
+    tensors |= _unused_buffers(old["model"], "model")
     tensors |= {"trained_on": trained_on, "photos": pack_photos([Photo(*p) for p in old["photos"]])}
     detector = detector or Cascades()
     calibrated = old["calibration"] is not None
@@ -49,7 +70,21 @@ def from_format_1(contents: Contents, detector: Detector | None) -> Contents:
 
 
 def _with_old_settings(spec: Spec) -> Spec:
-    stages = {
-        k: _with_old_settings(v) for k, v in spec.items() if isinstance(v, dict) and "_target_" in v
-    }
-    return FORMAT_1_SETTINGS.get(spec["_target_"], {}) | spec | stages
+    stages = {name: _with_old_settings(stage) for name, stage in _stages(spec).items()}
+    return FORMAT_1_SETTINGS.get(_base_class(spec), {}) | spec | stages
+
+
+def _unused_buffers(spec: Spec, path: str) -> dict[str, torch.Tensor]:
+    empty = {f"{path}.{name}": torch.empty(0) for name in UNUSED_BUFFERS.get(_base_class(spec), ())}
+    for name, stage in _stages(spec).items():
+        empty |= _unused_buffers(stage, f"{path}.{name}")
+    return empty
+
+
+def _stages(spec: Spec) -> dict[str, Spec]:
+    return {k: v for k, v in spec.items() if isinstance(v, dict) and "_target_" in v}
+
+
+def _base_class(spec: Spec) -> str:
+    bases = (name for name, settings in INHERITED_SETTINGS.items() if settings <= spec.keys())
+    return next(bases, spec["_target_"])

@@ -1,7 +1,7 @@
 """``model=flda_ffnn``: the system of Bozorgtabar, Azami and Noorian (2012)."""
 
 from dataclasses import field
-from typing import Protocol
+from typing import Literal, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from ..errors import QFaceError
 from ..nn import FFNN, PCA, FuzzyLDA, HistogramTruncation, Homomorphic, OrientedGradients
 from ..nn.features import sides_of
-from ..nn.fuzzy import max_by_person
+from ..nn.fuzzy import cohort_margin, max_by_person, ridge_solve
 from ..nn.parts import PartsCorrelator, plainness, standardised
 from ..nn.resample import blur, to_grey
-from ..nn.stage import NonNegative, Part, fitted
+from ..nn.stage import Count, NonNegative, Part, Positive, fitted
 from .base import REHEARSAL, Prior, Recogniser
 
-CHECKED = 6  # photos of the chosen person that a probe is correlated with
+RIDGE = 0.15  # of the check's solve, whose Gram matrix has a diagonal near 1
+LOGITS_PER_COSINE = 10  # puts nearest neighbour's cosines on the scale of the network's outputs
 
 
 class NetworkTrainer(Protocol):
@@ -30,8 +31,13 @@ class FldaFfnn(Recogniser):
 
     A null ``truncation`` or ``homomorphic`` is skipped, and a null ``network`` leaves nearest
     neighbour. With a network, set ``trainer`` before fitting. Feature maps are blurred by
-    ``smoothing`` cells before PCA. With a ``check``, the chosen person's score is how well the maps
-    correlate with theirs, rather than their output.
+    ``smoothing`` cells before PCA.
+
+    LDA keeps one axis for each person, and so drops most of what makes a stranger strange. So the
+    highest outputs only nominate ``candidates``, and ``check`` (null: none) correlates the probe
+    with the ``photos`` of each that are nearest after the stage ``nearest_by``. A candidate's score
+    is their best peak, plus ``solve`` times their share in rebuilding the probe, plus ``vote``
+    times their output, less what a stranger would reach.
     """
 
     truncation: nn.Module | None = field(default_factory=HistogramTruncation)
@@ -45,8 +51,14 @@ class FldaFfnn(Recogniser):
     mirror: bool = True
     smoothing: NonNegative = 1.6
     check: nn.Module | None = field(default_factory=PartsCorrelator)
+    candidates: Count = 8
+    photos: Count = 4
+    nearest_by: Literal["pca", "lda"] = "pca"
+    solve: NonNegative = 0.2
+    vote: Positive = 0.005
 
-    references: Tensor = fitted()
+    references: Tensor = fitted()  # unit vectors after LDA; any mirrored ones follow the others
+    coordinates: Tensor = fitted()  # the same, after PCA alone
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -67,8 +79,10 @@ class FldaFfnn(Recogniser):
         sides = sides_of(self.templates, self.features, self.mirror)
         x, labels = self._vectors(torch.cat(sides)), self.labels.repeat(len(sides))
         self.pca.fit(x, labels)
-        self.lda.fit(self.pca(x), labels)
-        self.references = F.normalize(self.lda(self.pca(x)))
+        coordinates = self.pca(x)
+        self.lda.fit(coordinates, labels)
+        self.coordinates = F.normalize(coordinates)
+        self.references = F.normalize(self.lda(coordinates))
         if self.network is not None:
             if self.trainer is None:
                 raise QFaceError("flda_ffnn needs a trainer: set model.trainer, or use train.py")
@@ -76,7 +90,9 @@ class FldaFfnn(Recogniser):
             self.trainer(self.network, self.references.detach(), labels, REHEARSAL.get())
 
     def score(self, templates: Tensor) -> Tensor:
-        x = F.normalize(self.lda(self.pca(self._vectors(templates))))
+        self.require_fitted()
+        coordinates = self.pca(self._vectors(templates))
+        x = F.normalize(self.lda(coordinates))
         labels = self.labels.repeat(len(self.references) // len(self.labels))
         cosines = x @ self.references.T
         if self.network is None:
@@ -85,18 +101,37 @@ class FldaFfnn(Recogniser):
             outputs = self.network(x)
         if self.check is None or templates.ndim != 4:
             return outputs
-        # LDA keeps one axis for each person, and so drops most of what makes a stranger strange.
-        # The outputs choose the person; correlating with their nearest photos says if it is them.
-        best, person = outputs.max(1, keepdim=True)
-        nearest = (cosines + 2 * (labels == person)).topk(min(CHECKED, len(labels))).indices
-        rows, chosen = nearest.unique(return_inverse=True)
-        maps = standardised(templates)
-        peaks = self.check(maps, standardised(self._examples(rows)), chosen).peaks
-        peak = peaks.masked_fill(labels[nearest] != person, -1).amax(1, keepdim=True)
-        return peak - plainness(maps) + (outputs - best) * (0.2 if self.network is None else 0.02)
+        if self.nearest_by == "pca":
+            cosines = F.normalize(coordinates) @ self.coordinates.T
+        candidates = outputs.topk(min(self.candidates, self.people)).indices
+        margins = self._margins(self.check, templates, cosines, labels == candidates[..., None])
+        # Whoever is not a candidate ranks below them all, in the order of the outputs.
+        margins = margins.amin(1, keepdim=True).expand_as(outputs).scatter(1, candidates, margins)
+        vote = self.vote * (LOGITS_PER_COSINE if self.network is None else 1)
+        return margins + vote * (outputs - outputs.amax(1, keepdim=True))
 
-    def prior(self) -> Prior:
-        return Prior(0.015 if self.people <= 2 else 0.025, 0.017)
+    def prior(self) -> Prior | None:
+        """London's strangers, who are the most alike. Fewer people share the solve's weights."""
+        if (self.candidates, self.solve) != (FldaFfnn.candidates, FldaFfnn.solve):
+            return None
+        return Prior(max(0.05, 0.19 * self.people**-0.4), 0.02)
+
+    def _margins(self, check: nn.Module, templates: Tensor, cosines: Tensor, own: Tensor) -> Tensor:
+        """``(B, candidates)``: how much better each fits than a stranger would.
+
+        ``own`` is a ``(B, candidates, references)`` mask of each candidate's references.
+        """
+        count = min(self.photos, int(own.sum(2).max()))
+        nearest = cosines[:, None].masked_fill(~own, -torch.inf).topk(count).indices
+        rows, chosen = nearest.flatten(1).unique(return_inverse=True)
+        maps = standardised(templates)
+        comparison = check(maps, standardised(self._examples(rows)), chosen)
+        peaks, aligned, gram = comparison.only(own.gather(2, nearest).flatten(1))
+        shares = ridge_solve(gram, aligned[..., None], RIDGE).view(nearest.shape).sum(2)
+        fits = peaks.view(nearest.shape).amax(2) + self.solve * shares
+        # Two estimates of a stranger's level, which err differently.
+        level = plainness(maps)
+        return (cohort_margin(fits, self.candidates - 1, lambda: level) + fits - level) / 2
 
     def _examples(self, rows: Tensor) -> Tensor:
         """The templates behind ``rows`` of ``references``, whose second half is mirrored."""

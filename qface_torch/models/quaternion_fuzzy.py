@@ -35,22 +35,22 @@ class QuaternionFuzzy(Recogniser):
         self.fuzzy.fit(measures, self.labels, self.views)
 
     def score(self, templates: Tensor) -> Tensor:
+        self.require_fitted()
         return self.fuzzy(*self.correlator(templates, self.shortlist))
 
     def prior(self) -> Prior:
-        return Prior(0.38, 0.08)
+        """London's strangers, who are the most alike. The number of people hardly matters."""
+        return Prior(0.41, 0.08)
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor | None:
-        """If a group can drop off the shortlist and leave the layer full, nothing is refitted."""
-        listed = min(self.shortlist or 0, len(groups))
-        if listed - groups.bincount().max() < (getattr(self.fuzzy, "neighbours", None) or math.inf):
+        """Our own stages can leave references out, so nothing need be refitted."""
+        ours = type(self.correlator) is QuaternionCorrelator and type(self.fuzzy) is MaxProductFuzzy
+        # A pooled filter holds the photos left out, and solving over all references is too slow.
+        if not ours or self.correlator.pool != "reference" or self.fuzzy.neighbours is None:
             return None
         scores = []
         for batch in rows.split(self.batch_size):
-            measures, chosen = self.correlator(self.templates[batch], self.shortlist)
             barred = groups[batch, None] == groups
-            outputs = self.fuzzy(
-                measures.masked_fill(barred.gather(1, chosen)[..., None], -99), chosen
-            )
+            outputs = self.fuzzy(*self.correlator(self.templates[batch], self.shortlist, barred))
             scores.append(outputs.masked_fill(people_left_out(barred, self.labels), -math.inf))
         return torch.cat(scores)

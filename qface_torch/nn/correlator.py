@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,11 +12,16 @@ from ..errors import require
 from ..quaternion import correlate_spectra, find_peak, p_value, psr, real_plane, value_at
 from ..quaternion.correlation import Size, as_vectors, parseval_weights
 from .filters import mace, mean_power, tradeoff, umace, uotsdf
+from .lda import principal_axes
 from .resample import project, resample
+from .screen import low_band, shifted, summit, zoomed_low_bands
 from .stage import Count, Fraction, Natural, Positive, Stage, fitted
 
 MEASURES = ("psr", "p", "peak")
 PAIRS_AT_ONCE = 512  # keeps the planes in the processor's cache
+SMOOTHING = 0.45  # σ, in pixels of a plane, of the blur that stops aliasing
+MANY_REFERENCES = 512  # with fewer, the screen is too cheap to be worth approximating
+SUBSTEPS = 8  # between two scales of the grid, which leaves an error under half a percent
 
 
 class QuaternionCorrelator(Stage):
@@ -26,6 +32,19 @@ class QuaternionCorrelator(Stage):
 
     ``pool`` says what m is in a reference's filter: that reference, or its person's references.
     With ``gallery``, the paper's one filter from all references is a gain on each of them.
+
+    A shortlist comes from a screen of the ``band`` lowest frequencies, which a large gallery
+    reduces to their principal ``axes`` (null: never). Each listed reference is measured at the one
+    of ``scales`` that suits it, and the best ``leaders`` at all of them. But where the screen finds
+    a cosine above ``close`` (null: never), the probe's true scale can be told, and look-alikes must
+    all be compared at that one. Then only ``close_shortlist`` references are measured.
+
+    >>> references = torch.rand(4, 3, 66, 55)
+    >>> correlator = QuaternionCorrelator()
+    >>> correlator.fit(references, torch.arange(4))
+    >>> measures, chosen = correlator(references[2:3], shortlist=2)
+    >>> int(chosen[0, 0]), measures[0, 0].round(decimals=3).tolist()
+    (2, [1.0, 1.0, 1.0])
     """
 
     height: Count = 48
@@ -39,10 +58,15 @@ class QuaternionCorrelator(Stage):
     centre: Count = 5
     band: Count = 9
     leaders: Natural = 8
+    axes: Count | None = 96
+    close: Fraction | None = 0.85
+    close_shortlist: Count = 24
 
     filters: Tensor = fitted()  # (N, 3, height, width // 2 + 1, 2): complex, as pairs
     weighting: Tensor = fitted()  # (height, width // 2 + 1): the filters' denominator
     own_psr: Tensor = fitted()  # (N,)
+    basis: Tensor = fitted()  # (axes, D): the principal axes of many filters' low bands, or empty
+    sketches: Tensor = fitted()  # (N, axes): those bands on them
 
     @property
     def size(self) -> Size:
@@ -50,8 +74,7 @@ class QuaternionCorrelator(Stage):
 
     def spectra(self, images: Tensor, scale: float = 1.0) -> Tensor:
         """The spectra of ``(..., 3, H, W)`` images, zoomed by ``scale`` to the working size."""
-        sigma = 0.45 * images.shape[-2] / self.height
-        small = resample(images, self.size, sigma, scale)
+        small = resample(images, self.size, self._sigma(images), scale)
         small = small - small.mean((-3, -2, -1), keepdim=True)
         return torch.fft.rfft2(small)
 
@@ -77,39 +100,42 @@ class QuaternionCorrelator(Stage):
         self.filters = torch.view_as_real(filters)
         plane = real_plane(spectra, filters, self.size)
         self.own_psr = psr(plane, find_peak(plane, self.reach), self.window, self.centre)
+        self.basis = references.new_empty(0)
+        self.sketches = references.new_empty(0)
+        if self.axes is not None and len(references) > MANY_REFERENCES:
+            bands = self._reference_bands()
+            self.basis = principal_axes(bands, self.axes).T.contiguous()
+            self.sketches = F.normalize(bands @ self.basis.T)
 
-    def forward(self, images: Tensor, shortlist: int | None = None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, images: Tensor, shortlist: int | None = None, barred: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The measures ``(B, K, 3)`` of each image, and the references ``(B, K)`` they are for.
 
-        Without a ``shortlist``, every reference is measured at every scale. With one, the lowest
-        frequencies choose that many references, and a scale for each; the best ``leaders`` of
-        them are then measured at every scale.
+        Without a ``shortlist``, every reference is measured at every scale. With one, the screen
+        chooses that many. ``barred`` is a ``(B, N)`` mask of references that an image may not
+        use. A reference that is barred, or not worth measuring, has measures of 0.
         """
-        spectra = torch.stack([self.spectra(images, scale) for scale in self.scales], 1)
-        spectra = spectra / self._length(spectra)
-        probe = torch.arange(len(images), device=images.device)[:, None]
+        self.require_fitted()
         if shortlist is None:
             chosen = torch.arange(len(self.filters), device=images.device)[None]
-            return self._at_best_scale(spectra, chosen), chosen
-        likeness, scale = self._coarse(spectra.detach()).max(1)
-        chosen = likeness.topk(min(shortlist, len(self.filters))).indices
-        which = probe * len(self.scales) + scale.gather(1, chosen)
-        measures = self._measure(spectra.flatten(0, 1), which, chosen)
-        if not self.leaders:
-            return measures, chosen
-        # The coarse scale is sometimes a step out, which matters only among the best references.
-        leaders = measures[..., 2].topk(min(self.leaders, chosen.shape[1])).indices
-        exact = self._at_best_scale(spectra, chosen.gather(1, leaders))
-        return measures.scatter(1, leaders[..., None].expand_as(exact), exact), chosen
+            measures = self._at_best_scale(self._pyramid(images), chosen)
+        else:
+            measures, chosen = self._shortlisted(images, shortlist, barred)
+        if barred is not None:
+            measures = measures.masked_fill(barred.take_along_dim(chosen, 1)[..., None], 0)
+        return measures, chosen
 
     def between(self, references: Tensor, members: Tensor) -> Tensor:
         """The measures ``(M, M, 3)`` of the references numbered ``members`` against each other."""
+        self.require_fitted()
         spectra = self.spectra(references[members])
         probe = torch.arange(len(members), device=members.device)[:, None]
         return self._measure(spectra / self._length(spectra), probe, members[None])
 
     def plane(self, image: Tensor, reference: int) -> Tensor:
         """The whole ``(4, height, width)`` plane of one pair, with no shift at its centre."""
+        self.require_fitted()
         spectrum = self.spectra(image)
         pair = (spectrum / self._length(spectrum), torch.view_as_complex(self.filters[reference]))
         f, h = (torch.cat([torch.zeros_like(x[:1]), x]) for x in pair)
@@ -127,6 +153,56 @@ class QuaternionCorrelator(Stage):
         weights = parseval_weights(self.size, self.weighting) / self.weighting
         energy = (spectra.real.square() + spectra.imag.square()) * weights
         return (energy.sum((-3, -2, -1), keepdim=True) + 1e-20).sqrt()
+
+    def _pyramid(self, images: Tensor) -> Tensor:
+        """Spectra ``(B, scales, 3, height, width // 2 + 1)``, of unit length once whitened."""
+        spectra = torch.stack([self.spectra(images, scale) for scale in sorted(self.scales)], 1)
+        return spectra / self._length(spectra)
+
+    def _shortlisted(
+        self, images: Tensor, shortlist: int, barred: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        cosines = self._screen(images.detach())
+        if barred is not None:
+            cosines = cosines.masked_fill(barred[:, None], -1)
+        best, chosen = cosines.amax(1).topk(min(shortlist, len(self.filters)))
+        cosines = cosines.take_along_dim(chosen[:, None], 2).mT  # (B, K, scales)
+        close = best[:, 0] > (math.inf if self.close is None else self.close)
+        measures = images.new_zeros(*chosen.shape, len(MEASURES))
+        if close.any():
+            few = slice(self.close_shortlist)
+            measures[close, few] = self._at_one_scale(
+                images[close], chosen[close, few], cosines[close, few]
+            )
+        if not close.all():
+            measures[~close] = self._at_own_scales(images[~close], chosen[~close], cosines[~close])
+        return measures, chosen
+
+    def _at_one_scale(self, images: Tensor, references: Tensor, cosines: Tensor) -> Tensor:
+        """Measures at the one scale, between those of the grid, that suits any reference best."""
+        places, heights = summit(cosines)
+        steps = (places.gather(1, heights.argmax(1, keepdim=True))[:, 0] * SUBSTEPS).round()
+        grid = sorted(self.scales)
+        groups = {step: (steps == step).nonzero()[:, 0] for step in steps.unique().tolist()}
+        scales = np.interp([step / SUBSTEPS for step in groups], range(len(grid)), grid).tolist()
+        spectra = torch.cat(
+            [self.spectra(images[rows], s) for rows, s in zip(groups.values(), scales, strict=True)]
+        )
+        probe = torch.cat(list(groups.values())).argsort()[:, None]
+        return self._measure(spectra / self._length(spectra), probe, references)
+
+    def _at_own_scales(self, images: Tensor, references: Tensor, cosines: Tensor) -> Tensor:
+        """Measures at the scale of the grid that suits each reference."""
+        spectra = self._pyramid(images)
+        probe = torch.arange(len(images), device=images.device)[:, None]
+        which = probe * len(self.scales) + cosines.argmax(2)
+        measures = self._measure(spectra.flatten(0, 1), which, references)
+        if not self.leaders:
+            return measures
+        # The screen's scale is sometimes a step out, which matters only among the best references.
+        leaders = measures[..., 2].topk(min(self.leaders, references.shape[1])).indices
+        exact = self._at_best_scale(spectra, references.gather(1, leaders))
+        return measures.scatter(1, leaders[..., None].expand_as(exact), exact)
 
     def _at_best_scale(self, spectra: Tensor, references: Tensor) -> Tensor:
         """The measures of each probe and its ``references``, at the scale of the highest peak."""
@@ -149,19 +225,25 @@ class QuaternionCorrelator(Stage):
             measures.append(torch.stack([sharpness, p_value(value, -1), value[:, 0]], 1))
         return torch.cat(measures).unflatten(0, probe.shape)
 
-    def _coarse(self, spectra: Tensor) -> Tensor:
-        """``(B, scales, N)``: the peak from the ``band`` lowest frequencies, at nine shifts."""
-        device = spectra.device
-        rows = torch.arange(-self.band, self.band + 1, device=device)[:, None] % self.height
-        columns = torch.arange(min(self.band, self.width // 2 + 1), device=device)
-        weights = self.weighting[rows, columns].detach()
-        weights = (weights / parseval_weights(self.size, weights)[columns]).sqrt()
-        steps = torch.tensor([-0.55, 0, 0.55], device=device) * self.reach
-        down = torch.fft.fftfreq(self.height, device=device)[rows] * steps[:, None, None, None]
-        across = columns / self.width * steps[:, None, None]
-        phases = torch.exp(2j * math.pi * (down + across)).flatten(0, 1)[:, None]
-        probes = as_vectors((spectra[..., rows, columns] / weights)[:, :, None] * phases)
-        filters = torch.view_as_complex(self.filters.detach())[..., rows, columns]
-        gain = weights * parseval_weights(self.size, weights)[columns]
-        references = F.normalize(as_vectors(filters * gain).flatten(1))
-        return project(F.normalize(probes.flatten(-2), dim=-1), references).amax(2)
+    def _screen(self, images: Tensor) -> Tensor:
+        """``(B, scales, N)``: the cosine of the lowest frequencies, at the best of nine shifts."""
+        scales = tuple(sorted(self.scales))
+        bands = zoomed_low_bands(images, self.size, self._sigma(images), scales, self.band)
+        probes = shifted(bands / self._band_weights(), self.size, self.reach)
+        if not len(self.basis):
+            return project(F.normalize(probes, dim=-1), self._reference_bands()).amax(2)
+        return project(F.normalize(project(probes, self.basis), dim=-1), self.sketches).amax(2)
+
+    def _reference_bands(self) -> Tensor:
+        """``(N, D)``: the low band of each filter, as a unit vector."""
+        bands = low_band(torch.view_as_complex(self.filters.detach()), self.band)
+        parseval = parseval_weights(self.size, self.weighting)[: self.band]
+        return F.normalize(as_vectors(bands * self._band_weights() * parseval).flatten(1))
+
+    def _band_weights(self) -> Tensor:
+        """What divides an image's low band to whiten it."""
+        parseval = parseval_weights(self.size, self.weighting)
+        return low_band(self.weighting.detach() / parseval, self.band).sqrt()
+
+    def _sigma(self, images: Tensor) -> float:
+        return SMOOTHING * images.shape[-2] / self.height

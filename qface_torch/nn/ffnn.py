@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..errors import require
 from .stage import Count, Natural, NonNegative, Positive, Stage
 
 
@@ -41,6 +42,11 @@ class FFNN(Stage):
         self.to(device)
 
     def forward(self, x: Tensor) -> Tensor:
+        require(
+            x.shape[-1] == self.first.in_features,
+            f"FFNN has not been fitted to {x.shape[-1]} inputs: call fit first on its model, "
+            "or reset it and train it",
+        )
         # Logistic units need inputs of about unit size on each axis, and centred activations.
         return self.second(torch.sigmoid(self.first(x * x.shape[-1] ** 0.5)) - 0.5)
 

@@ -1,5 +1,6 @@
 """Fuzzy layers with closed-form weights. Equation numbers are those of Wong et al. (2013)."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import torch
@@ -11,6 +12,8 @@ from .parts import Comparison
 from .stage import Count, NonNegative, Positive, Stage, fitted
 
 UNKNOWN = -1
+SAME_IMAGE = 1e-4  # the shortfall of G from 1 that rounding alone can cause
+LEAST_SHORTFALL = 0.02  # keeps a ridge under a near copy, since X may be indefinite
 
 
 def gaussian_membership(measures: Tensor, widths: Tensor) -> Tensor:
@@ -28,6 +31,28 @@ def closed_form(memberships: Tensor, own: Tensor, ridge: Tensor | float) -> Tens
     if x.shape[:-2] == (1,):  # one X for the whole batch is factorised once
         return ridge_solve(x[0] @ x[0], x[0] @ g.T, ridge**2 + 1e-10).T.to(memberships)
     return ridge_solve(x @ x, x @ g[..., None], ridge**2 + 1e-10)[..., 0].to(memberships)
+
+
+def adaptive_form(memberships: Tensor, own: Tensor, ridge: float, views: Tensor) -> Tensor:
+    """:func:`closed_form` for G ``(B, K)``, led by how far its best membership falls short of 1.
+
+    Look-alikes differ only along X's small eigenvalues, which a fixed ridge wipes out. So the ridge
+    is ``ridge`` times that shortfall: as much as the probe's own noise calls for. Each view's
+    outputs are then scaled by that shortfall over the view's own, since a view with few
+    references in the running would hand them a large output whoever the probe is.
+    """
+    shortfall = (1 - memberships.amax(1, keepdim=True)).clamp_min(0)
+    ridges = ridge * shortfall.clamp_min(LEAST_SHORTFALL).double()[..., None]
+    if len(own) == 1:  # a shared X may be too large to copy for each probe
+        pairs = zip(memberships.split(1), ridges, strict=True)
+        y = torch.cat([closed_form(g, own, damping) for g, damping in pairs])
+    else:
+        y = closed_form(memberships, own, ridges)
+    views = views.expand_as(memberships)
+    best_of_view = max_by_person(memberships, views, int(views.max()) + 1).gather(1, views)
+    y = y * (shortfall + SAME_IMAGE) / (1 - best_of_view + SAME_IMAGE)
+    # An enrolled image's G is a row of X, so its Y is a row of the identity (Eq. 31, 32).
+    return torch.where(shortfall < SAME_IMAGE, F.one_hot(memberships.argmax(1), y.shape[1]), y)
 
 
 def ridge_solve(gram: Tensor, targets: Tensor, ridge: Tensor | float) -> Tensor:
@@ -59,16 +84,18 @@ class MaxProductFuzzy(Stage):
 
     Each ``*_width`` is the σ of that measure's membership, and can be learned; null leaves the
     measure out. Each view has its own weights, solved over the probe's ``neighbours`` strongest
-    memberships (null: all). ``direct`` adds that much of G itself to Y. The paper has a ``ridge``
-    and ``direct`` of 0.
+    memberships (null: all). ``direct`` adds that much of G itself to Y. With ``adaptive``, Y is
+    :func:`adaptive_form`, under which an enrolled image always gives its own person the highest
+    output. The paper has a ``ridge`` and ``direct`` of 0, and is not adaptive.
     """
 
     psr_width: Positive | None = 3.0
     p_width: Positive | None = 1.0
     peak_width: Positive | None = 0.55
-    ridge: NonNegative = 0.05
+    ridge: NonNegative = 0.1
     direct: NonNegative = 0.3
     neighbours: Count | None = 48
+    adaptive: bool = True
 
     own: Tensor = fitted()  # X of each view, flattened and joined
     labels: Tensor = fitted()
@@ -96,18 +123,34 @@ class MaxProductFuzzy(Stage):
     def forward(self, measures: Tensor, references: Tensor) -> Tensor:
         """Outputs ``(B, people)``, from the measures ``(B, K, 3)`` of ``references``.
 
-        Those are numbered in ``(B, K)``, or in ``(1, K)`` if all probes share them.
+        Those are numbered in ``(B, K)``, or in ``(1, K)`` if all probes share them. One whose
+        measures are all 0 is left out.
         """
-        g = self.membership(measures)
-        if self.neighbours is not None and self.neighbours < g.shape[1]:
-            g, strongest = g.topk(self.neighbours)
+        self.require_fitted()
+        measured = measures.any(-1)
+        g = self.membership(measures).masked_fill(~measured, -1)
+        count = min(self.neighbours or g.shape[1], max(1, int(measured.sum(1).max())))
+        if count < g.shape[1]:
+            g, strongest = g.topk(count)
             references = references.expand(len(g), -1).gather(1, strongest)
-        labels, views = self.labels[references], self.views[references]
-        y = closed_form(g, self._own_memberships(references), self.ridge)
+        measured = g >= 0
+        g = g.clamp_min(0)
+        x = self._own_memberships(references)
+        if not measured.all():
+            x = x * (measured[:, :, None] & measured[:, None])
+        labels = self.labels[references]
+        views = self.views[references]
+        y = (
+            adaptive_form(g, x, self.ridge, views)
+            if self.adaptive
+            else closed_form(g, x, self.ridge)
+        )
         # A person's references at one view share a target, so their outputs add up.
         group = labels * len(self.views) + views
         y = (y[:, None] @ (group[:, :, None] == group[:, None]).to(y))[:, 0]
-        return max_by_person(y + self.direct * g, labels, int(self.labels.max()) + 1)
+        outputs = y + self.direct * g
+        least = outputs.masked_fill(~measured, math.inf).amin(1, keepdim=True).nan_to_num(posinf=0)
+        return max_by_person(outputs.where(measured, least), labels, int(self.labels.max()) + 1)
 
     def answer(self, measures: Tensor, references: Tensor, threshold: float = 0.6) -> Tensor:
         """Each probe's label, or ``UNKNOWN``, at a threshold on the raw output."""

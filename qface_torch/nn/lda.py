@@ -81,6 +81,7 @@ class Projection(Stage):
     axes: Tensor = fitted()
 
     def forward(self, x: Tensor) -> Tensor:
+        self.require_fitted()
         return (x - self.mean) @ self.axes
 
 
@@ -140,6 +141,7 @@ class PersonLikeness(Stage):
         self.energy = (centred @ self.axes).square().sum(1).mean()
 
     def forward(self, x: Tensor) -> Tensor:
+        self.require_fitted()
         white = (x - self.mean) @ self.axes
         length = torch.linalg.vector_norm(white, dim=-1, keepdim=True) + 1e-6
         trust = (1.5 * self.energy / length**2).clamp_max(1)

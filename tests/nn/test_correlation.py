@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 
 from qface_torch import nn
-from qface_torch.nn import filters, fuzzy
+from qface_torch.nn import filters, fuzzy, screen
 from qface_torch.nn.parts import MAP_RMS
-from qface_torch.nn.resample import blur, project
+from qface_torch.nn.resample import blur, project, resample
 
 
 @pytest.mark.parametrize("size", [(7, 6), (6, 7)])
@@ -45,8 +45,51 @@ def test_a_reference_measures_one_against_itself(shortlist):
     assert torch.allclose(measures[[0, 1], best], torch.ones(2, 3), atol=1e-4)
 
 
+@pytest.mark.parametrize(("size", "band"), [((12, 10), 3), ((7, 5), 9)])
+def test_the_screens_bands_are_those_of_the_zoomed_images(size, band):
+    images, scales = torch.rand(2, 3, 16, 14, dtype=torch.float64), (0.8, 1.0, 1.3)
+    zoomed = torch.stack([resample(images, size, 0.7, scale) for scale in scales], 1).numpy()
+    spectra = np.fft.rfft2(zoomed - zoomed.mean((2, 3, 4), keepdims=True))
+    expected = spectra[..., np.arange(-band, band + 1) % size[0], :band]
+    assert np.allclose(screen.zoomed_low_bands(images, size, 0.7, scales, band), expected)
+
+
+@pytest.mark.parametrize("top", [0.2, 1.0, 2.4, 3.7])
+def test_the_summit_of_a_sampled_parabola(top):
+    place, height = screen.summit(0.9 - 0.05 * (torch.arange(5.0) - top) ** 2)
+    assert (place.item(), height.item()) == pytest.approx((top, 0.9), abs=1e-4)
+
+
+def test_a_perfect_match_keeps_its_scale_between_uneven_neighbours():
+    assert screen.summit(torch.tensor([0.5, 1.0, 0.9]))[0] == 1
+
+
+def test_a_large_gallerys_screen_finds_each_reference():
+    references = torch.rand(520, 3, 12, 10)
+    correlator = nn.QuaternionCorrelator(12, 10, reach=1, window=5, centre=1, band=3, axes=16)
+    correlator.fit(references, torch.arange(520))
+    assert correlator.sketches.shape == (520, 16)
+    assert correlator(references, 1)[1].flatten().tolist() == list(range(520))
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_adaptive_form_against_an_eigendecomposition(shared):
+    x = np.array([[1, 0.9, 0], [0.9, 1, 0], [0, 0, 1]])
+    g = np.array([[0.8, 0.75, 0.6], [0.2, 0.3, 0.5]])
+    values, vectors = np.linalg.eigh(x)
+    expected = [
+        row @ vectors * values / (values**2 + (0.5 * (1 - row.max())) ** 2) @ vectors.T * weights
+        for row, weights in zip(g, [(1, 1, 0.2 / 0.4), (0.5 / 0.7, 0.5 / 0.7, 1)], strict=True)
+    ]
+    own = torch.tensor(x).expand(1 if shared else 2, 3, 3)
+    y = fuzzy.adaptive_form(torch.tensor(g), own, 0.5, torch.tensor([[0, 0, 1]]))
+    assert np.allclose(y, expected, atol=1e-3)
+
+
 def test_the_layer_with_the_papers_settings_is_the_plain_inverse_for_each_view():
-    layer = nn.MaxProductFuzzy(0.5, 0.4, None, ridge=0, direct=0, neighbours=None).double()
+    layer = nn.MaxProductFuzzy(
+        0.5, 0.4, None, ridge=0, direct=0, neighbours=None, adaptive=False
+    ).double()
     labels, views = torch.tensor([0, 1, 2, 2, 0]), torch.tensor([0, 0, 0, 1, 1])
     blocks = [torch.rand(n, n, 3, dtype=torch.float64) * 0.3 for n in (3, 2)]
     blocks = [(b + b.transpose(0, 1)).maximum(torch.eye(len(b))[..., None]) for b in blocks]
