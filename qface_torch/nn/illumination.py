@@ -22,7 +22,10 @@ def truncate_histogram(images: Tensor, percent: float) -> Tensor:
 
 
 def homomorphic_gain(distance: Tensor, low: float, high: float, cutoff: float) -> Tensor:
-    """H = γL + (γH − γL)(1 − exp(−D²/D₀²)) (Bozorgtabar et al., Eq. 3)."""
+    """H = γL + (γH − γL)(1 − exp(−D²/D₀²)).
+
+    This Gaussian form is our choice: Eq. 3 of Bozorgtabar et al. only multiplies by some H.
+    """
     return low + (high - low) * (1 - torch.exp(-((distance / cutoff) ** 2)))
 
 

@@ -6,6 +6,17 @@ from torch import Tensor
 TINY = 1e-9
 
 
+def largest_rank(rows: int, columns: int) -> int:
+    """The largest r < nm / (n + m) (Wong et al., Eq. 41): the factors hold fewer numbers than V.
+
+    The paper takes 7 views and 180 people for n and m, which gives its rank of 6.
+
+    >>> largest_rank(7, 180)
+    6
+    """
+    return (rows * columns - 1) // (rows + columns)
+
+
 def factorise(v: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor]:
     """Codes ``(..., N, rank)`` and unit-length bases ``(..., rank, D)`` whose product nears ``v``.
 
