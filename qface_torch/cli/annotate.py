@@ -1,49 +1,41 @@
 """Copies of photos with a box and a name on each face."""
 
-import importlib.util
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from ..data.samples import Sample
+from ..drawing import Label, draw
 from ..gallery import Match
-from ..text import printable
+from ..new_files import create_private, free_path
 
-NAMED, UNNAMED = "#1b8a4b", "#c8372d"
+SIDE = 1000  # pixels on the shorter side, down to which a large photo may be shrunk
 LEAST_WIDTH = 320  # small crops are enlarged, so that a name fits
+QUALITY = 92
 
 
-def annotate(photo: Sample, matches: Sequence[Match], folder: Path) -> Path:
+def annotate(
+    photo: Sample, matches: Sequence[Match], folder: Path, claim: str | None = None
+) -> Path:
     """Save ``photo`` with its ``matches`` drawn, under a name that ``folder`` does not hold yet."""
-    picture = photo.read(1000)
+    picture = photo.read(SIDE)
     image = Image.fromarray(picture.pixels)
     zoom = max(1, LEAST_WIDTH / image.width)
     image = image.resize((round(zoom * image.width), round(zoom * image.height)))
-    draw, size = ImageDraw.Draw(image), max(14, min(image.size) // 28)
-    font = _font(size)
-    for found in matches:
-        x, y, width, height = (zoom * picture.scale * value for value in found.box)
-        colour = UNNAMED if found.person is None else NAMED
-        draw.rectangle((x, y, x + width - 1, y + height - 1), outline=colour, width=size // 6)
-        label = f" {printable(found.person or 'unknown')}  {found.score:.1f} "
-        left = max(0, min(x, image.width - draw.textlength(label, font)))
-        corner = (left, min(y + height, image.height - 1.3 * size))
-        draw.rectangle(
-            (*corner, left + draw.textlength(label, font), corner[1] + 1.3 * size), colour
-        )
-        draw.text(corner, label, "white", font)
+    draw(image, [label_for(match, claim) for match in matches], zoom * picture.scale)
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=QUALITY)
     stem = "stdin" if photo.name == "-" else Path(photo.name).stem
-    target, copies = folder / f"{stem}.jpg", 1
-    while target.exists():
-        copies += 1
-        target = folder / f"{stem}-{copies}.jpg"
-    image.save(target, quality=92)
+    target = free_path(folder / f"{stem}.jpg")
+    with create_private(target) as file:
+        file.write(encoded.getvalue())
     return target
 
 
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """DejaVu Sans, from matplotlib's files: Pillow's own font has no accents."""
-    spec = importlib.util.find_spec("matplotlib")
-    assert spec and spec.origin
-    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+def label_for(match: Match, claim: str | None = None) -> Label:
+    """Under a ``claim`` the score is the claimed person's, so theirs is the name beside it."""
+    if claim is not None and match.person is None:
+        return Label(match.box, f"not {claim}  {match.score:.1f}", named=False)
+    return Label.of(match.box, match.person, match.score)

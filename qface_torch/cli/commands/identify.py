@@ -67,7 +67,7 @@ def run(arguments: Arguments) -> int:
                 if arguments.annotate:
                     from ..annotate import annotate
 
-                    annotate(sample, answer, arguments.annotate)
+                    annotate(sample, answer, arguments.annotate, claim)
             yield from rows_for(sample.name, answer, snapshot.threshold, arguments.top, claim)
 
     print_rows(rows(), arguments.format, _columns(arguments), _with_runners_up)

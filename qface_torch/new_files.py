@@ -1,0 +1,22 @@
+"""New files that hold faces or names: they replace nothing, and are for their owner alone."""
+
+import os
+from pathlib import Path
+from typing import BinaryIO
+
+OWNER_ONLY = 0o600
+
+
+def create_private(file: Path) -> BinaryIO:
+    """Open a ``file`` that does not exist yet. Nobody else can open it, even for a moment."""
+    return open(file, "xb", opener=lambda name, flags: os.open(name, flags, OWNER_ONLY))
+
+
+def free_path(wanted: Path) -> Path:
+    """``wanted`` or, if that is taken, the first of ``name-2``, ``name-3``, … that is not."""
+    path = wanted
+    number = 1
+    while os.path.lexists(path):
+        number += 1
+        path = wanted.with_stem(f"{wanted.stem}-{number}")
+    return path
