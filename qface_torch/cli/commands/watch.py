@@ -1,0 +1,153 @@
+"""``qface watch``."""
+
+import json
+import math
+import signal
+import sys
+import threading
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...console import say, track
+from ...errors import QFaceError, require
+from ...text import printable
+from .. import options
+from ..options import Arguments, Commands
+from ..output import Row, print_rows
+
+if TYPE_CHECKING:
+    from ...video import Appearance
+    from ...video.footage import Footage, Frame
+
+COLUMNS = ("start", "end", "status", "person", "best_match", "score", "threshold", "frames", "box")
+SIGNALLED = 128  # plus the signal's number, is the exit status of a job that was stopped
+
+
+def register(commands: Commands) -> None:
+    parser = options.command(commands, "watch", run, "name the faces in a video, camera or stream")
+    options.add_gallery(parser)
+    add = parser.add_argument
+    add("source", help="a video file, a camera's number, or a stream's URL")
+    add("--annotate", type=Path, metavar="FILE.mp4", help="save a copy with boxes and names")
+    add("--attendance", type=Path, metavar="FILE.csv", help="save who was present, and when")
+    add("--overwrite", action="store_true", help="let those two replace existing files")
+    add(
+        "--reconnect",
+        type=float,
+        metavar="SECONDS",
+        help="how long to keep trying a lost camera or stream (default 60; inf for ever)",
+    )
+    options.add_threshold(parser)
+    options.add_min_face(parser)
+    options.add_format(parser)
+
+
+def run(arguments: Arguments) -> int:
+    from ...video import Attendance
+    from ...video.footage import USUAL_RATE
+    from ...video.sources import open_source
+    from ...video.watching import RECONNECT, appearances
+
+    _require_safe_paths(arguments)
+    snapshot = options.load_gallery(arguments).snapshot(
+        fpir=arguments.fpir, threshold=arguments.threshold, min_face=arguments.min_face
+    )
+    stop = threading.Event()
+    reconnect = RECONNECT if arguments.reconnect is None else arguments.reconnect
+    footage = open_source(arguments.source, USUAL_RATE, reconnect, stop)
+    footage = footage._replace(frames=_with_progress(footage))
+    sheet = Attendance(snapshot.index.people, datetime.now().astimezone() if footage.live else None)
+    failures = []
+
+    def rows(answers: Iterable["Appearance"]) -> Iterator[Row]:
+        try:
+            for appearance in answers:
+                sheet.add(appearance)
+                yield {name: getattr(appearance, name) for name in (*COLUMNS, "ongoing")}
+                sys.stdout.flush()
+                if footage.live and arguments.attendance and appearance.person is not None:
+                    sheet.save(arguments.attendance)
+        except QFaceError as error:  # said last, after whole outputs
+            failures.append(error)
+
+    with (
+        _stopped_by_signals(stop) as signals,
+        closing(appearances(snapshot, footage, arguments.annotate, stop)) as answers,
+    ):
+        try:
+            _print(rows(answers), arguments.format, footage.live)
+        finally:
+            if arguments.attendance:
+                sheet.save(arguments.attendance)
+    if failures:
+        raise failures[0]
+    return SIGNALLED + signals[0] if signals else 0
+
+
+def _require_safe_paths(arguments: Arguments) -> None:
+    from ...video.annotating import require_video_name
+    from ...video.outputs import require_free
+
+    # Said without the argument itself, which may hold a password.
+    require(
+        arguments.gallery.exists() or ":/" not in str(arguments.gallery)[2:],
+        "the gallery comes first, and then the stream",
+    )
+    in_use = [arguments.source, arguments.gallery, arguments.key_file, *arguments.stage]
+    for output in filter(None, (arguments.annotate, arguments.attendance)):
+        require_free(output, in_use, arguments.overwrite)
+        in_use.append(output)
+    if arguments.annotate:
+        require_video_name(arguments.annotate)
+
+
+def _with_progress(footage: "Footage") -> Generator["Frame", None, None]:
+    with closing(footage.frames) as frames:
+        if footage.seconds:
+            yield from track(frames, "watching", math.ceil(footage.seconds * footage.rate))
+            return
+        if footage.live and sys.stderr.isatty():
+            say("Watching. Press Ctrl-C to stop.")
+        yield from frames
+
+
+@contextmanager
+def _stopped_by_signals(stop: threading.Event) -> Iterator[list[int]]:
+    """Let Ctrl-C or ``kill`` end the watch between two frames. A second one does not wait."""
+    received: list[int] = []
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def on_signal(number: int, _: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+        stop.set()
+
+    for number in usual:
+        signal.signal(number, on_signal)
+    try:
+        yield received
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+def _print(rows: Iterable[Row], style: str, live: bool) -> None:
+    """A live answer is a whole line, printed at once."""
+    if not live:
+        ordered = sorted(rows, key=lambda row: row["start"]) if style == "table" else rows
+        print_rows(ordered, style, COLUMNS)
+    elif style == "csv":
+        print_rows(rows, style, (*COLUMNS, "ongoing"))
+    elif style == "json":
+        print("[", flush=True)
+        for count, row in enumerate(rows):
+            print("," if count else " ", json.dumps(row), sep="")
+        print("]")
+    else:
+        for row in rows:
+            who = row["person"] or f"unknown (closest: {row['best_match']})"
+            print(printable(f"{row['start']:9.2f} s  score {row['score']:5.2f}  {who}"))

@@ -1,0 +1,38 @@
+"""What the name of a source says of it, without opening it."""
+
+import os
+import re
+
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()  # noqa: SIM905
+)
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+
+
+def is_video(source: object) -> bool:
+    """Whether ``source`` is a path that is named as a video.
+
+    >>> is_video("door.MP4"), is_video("door.jpg"), is_video(b"bytes")
+    (True, False, False)
+    """
+    if not isinstance(source, str | os.PathLike):
+        return False
+    return os.path.splitext(source)[1].lower() in VIDEO_SUFFIXES
+
+
+def is_url(source: object) -> bool:
+    """Whether ``source`` is a stream's address."""
+    return isinstance(source, str) and _URL.match(source) is not None
+
+
+def without_secrets(url: str) -> str:
+    """``url`` as a message may show it: its scheme and host. Any other part can hold a password.
+
+    >>> without_secrets("rtsp://admin:p@ss/word@camera:554/live?token=1")
+    'rtsp://camera:554'
+    """
+    scheme, _, rest = url.partition("://")
+    before, _, after = rest.rpartition("@")
+    if "?" in before:  # the @ may be in a password or in the query, so no part is surely the host
+        return f"{scheme}://…"
+    return f"{scheme}://{re.split('[/?#]', after)[0]}"

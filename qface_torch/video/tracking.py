@@ -1,0 +1,257 @@
+"""From frames to appearances.
+
+The detector *searches* a frame five times a second. In between, each face is followed by its
+pixels. A face is encoded, in a *shot*, when it is new, when its pixels changed suddenly or much,
+and otherwise once a second. Only a shot can say that two faces are one: being in the same place
+never does.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..data.images import Picture
+from ..detection import Face, YuNet
+from ..gallery import Pipeline, Snapshot
+from ..nn.stage import clone
+from . import motion
+from .appearances import Appearance
+from .evidence import Evidence, Scored
+from .footage import Frame
+from .shots import Continuity, frontality, shots_of
+from .tracks import Moment, Track
+
+# Times are in seconds.
+SEARCH_EVERY = 0.19  # just under a fifth, so that rounding never skips a frame
+SEARCH_SOON = 0.09  # while a new face waits for its answer
+SEARCH_STILL = 1.0  # while nobody is in view, and nothing moves
+SHOOT_EVERY = 1.0
+PATIENCE = 2.0  # for which a hidden face may come back as the same appearance
+PROBATION = 0.25  # for which an unknown face must hold another's place, or it was only a hand
+SAME_PLACE = 0.3  # the overlap of two boxes
+CLEAR_SIZE = 48  # pixels across a face that a better shot is unlikely to name,
+CLEAR_FRONTALITY = 0.5  # if it is also turned this much toward the camera
+
+
+def upright_only(pipeline: Pipeline) -> Pipeline:
+    """``pipeline`` without the search for faces on their side, since frames are upright."""
+    if not isinstance(pipeline.detector, YuNet):
+        return pipeline
+    detector = clone(pipeline.detector)
+    detector.sideways = False
+    return replace(pipeline, detector=detector)
+
+
+class Tracker:
+    """Give it each frame in turn with ``see``, and then ``finish``. Both return new answers.
+
+    Args:
+        live: answer as soon as a face is clear, rather than once it has gone.
+    """
+
+    def __init__(self, snapshot: Snapshot, live: bool) -> None:
+        self.snapshot = snapshot
+        self.live = live
+        self.pipeline = upright_only(snapshot.pipeline)
+        self.continuity = Continuity.of(snapshot.pipeline, snapshot.index.roster)
+        self.tracks: list[Track] = []
+        self._answers: list[Appearance] = []
+        self._now = Moment(0.0, -1)
+        self._searched = -math.inf
+        self._thumbnail = np.zeros(motion.THUMBNAIL[::-1], np.uint8)
+
+    def see(self, frame: Frame) -> list[Appearance]:
+        before = self._now
+        self._now = Moment(frame.time, before.number + 1)
+        if self.tracks:
+            self._follow(frame.pixels(), frame.time - before.time)
+        elif frame.time - self._searched >= SEARCH_EVERY:
+            self._wait(frame.pixels())
+        return self._new_answers()
+
+    def finish(self) -> list[Appearance]:
+        self._close(self.tracks)
+        return self._new_answers()
+
+    def _wait(self, pixels: np.ndarray) -> None:
+        """With nobody in view, search only a frame that differs from the last one searched."""
+        thumbnail = motion.thumbnail(pixels)
+        overdue = self._now.time - self._searched >= SEARCH_STILL
+        if overdue or motion.stirred(self._thumbnail, thumbnail):
+            self._thumbnail = thumbnail
+            self._search(pixels)
+
+    def _follow(self, pixels: np.ndarray, step: float) -> None:
+        """``step`` is the time since the last frame."""
+        now = self._now
+        thumbnail = motion.thumbnail(pixels)
+        cut = motion.is_cut(self._thumbnail, thumbnail)
+        self._thumbnail = thumbnail
+        if step > PATIENCE:  # the source was away, or its frames are far apart
+            self._close(self.tracks)
+        for track in self.tracks:
+            track.follower.follow(pixels)
+            if track.follower.steady and not cut:
+                track.reach(now)
+        waiting = any(
+            track.evidence.verdict is None and self._in_view(track) for track in self.tracks
+        )
+        since = now.time - self._searched
+        if cut:
+            for track in self.tracks:
+                track.follower.steady = False
+        if (cut and since >= SEARCH_SOON) or since >= (SEARCH_SOON if waiting else SEARCH_EVERY):
+            self._search(pixels)
+        self._close([track for track in self.tracks if now.time - track.vouched.time > PATIENCE])
+
+    def _in_view(self, track: Track) -> bool:
+        """Whether the last search took a shot of it."""
+        return track.vouched.time >= self._searched
+
+    def _search(self, pixels: np.ndarray) -> None:
+        self._searched = self._now.time
+        picture = Picture(pixels)
+        faces = self.pipeline.detect(picture)
+        followed = []
+        for track in self.tracks:
+            face = max(faces, key=track.follower.face.overlap, default=None)
+            if face and face.overlap(track.follower.face) >= SAME_PLACE and self._trusted(track):
+                faces.remove(face)
+                followed.append(track)
+        if faces:
+            others = [track for track in self.tracks if track not in followed]
+            self._assign(pixels, self._shoot(picture, faces), others)
+        for track in list(self.tracks):
+            self._settle(track)
+
+    def _trusted(self, track: Track) -> bool:
+        """Whether the face in its place can be taken for it, without a shot."""
+        face = track.follower.face
+        crossed = any(
+            face.overlap(other.follower.face) > 0 for other in self.tracks if other is not track
+        )
+        recent = self._now.time - track.vouched.time < SHOOT_EVERY
+        answered = track.evidence.verdict is not None and track.rival is None
+        return track.follower.steady and recent and answered and not crossed
+
+    def _shoot(self, picture: Picture, faces: Sequence[Face]) -> list[Scored]:
+        index = self.snapshot.index
+        crops = [self.pipeline.align(picture, face) for face in faces]
+        templates = self.pipeline.encode(crops)
+        scores = index.scores(templates)
+        people = index.decide(scores, self.snapshot.threshold)
+        return list(map(Scored, shots_of(crops, templates), scores, people))
+
+    def _assign(self, pixels: np.ndarray, shots: list[Scored], tracks: list[Track]) -> None:
+        """Give each shot to the track that it surely shows, or else to a new one."""
+        pairs = [
+            (
+                track.rival is None,
+                claim + track.follower.face.overlap(shot.shot.crop.face),
+                n,
+                track,
+            )
+            for track in tracks
+            for n, shot in enumerate(shots)
+            if (claim := track.claim(shot, self.continuity))
+        ]
+        unclaimed = dict(enumerate(shots))
+        missing = list(tracks)
+        for *_, n, track in sorted(pairs, key=lambda pair: pair[:2], reverse=True):
+            if n in unclaimed and track in missing:
+                missing.remove(track)
+                self._extend(track, pixels, unclaimed.pop(n))
+        for shot in unclaimed.values():
+            self._begin(pixels, shot, [track for track in missing if track in self.tracks])
+
+    def _extend(self, track: Track, pixels: np.ndarray, scored: Scored) -> None:
+        face = scored.shot.crop.face
+        for challenger in [other for other in self.tracks if other.rival is track]:
+            challenger.rival = None
+            if challenger.follower.face.overlap(face) >= SAME_PLACE:  # it was this face all along
+                self.tracks.remove(challenger)
+        was_unknown = track.appearance is not None and track.evidence.person is None
+        track.evidence.add(scored, self._now.time - track.start.time)
+        if was_unknown and track.evidence.person is not None:
+            related = scored.shot.likeness([track.first]) >= self.continuity.possibly
+            if track.announced or not related:  # the name does not reach back
+                track.reach(track.vouched)
+                self._release(track)
+                track.appearance = None
+                track.announced = False
+                track.first = scored.shot
+                track.start = self._now
+        track.follower = track.follower.restarted(pixels, face)
+        track.vouched = self._now
+        track.reach(self._now)
+
+    def _begin(self, pixels: np.ndarray, scored: Scored, missing: list[Track]) -> None:
+        face = scored.shot.crop.face
+        displaced = [track for track in missing if track.follower.face.overlap(face) >= SAME_PLACE]
+        for track in displaced:
+            if track.follower.steady:  # the change went unseen, so it may have come at any time
+                track.follower.steady = False
+                track.reach(track.vouched)
+        # A stranger whose track breaks must not start again with a full share of chances.
+        spent = [
+            track.evidence.tries
+            for track in missing
+            if track.evidence.person is None
+            and scored.shot.likeness(track.evidence.shots) >= self.continuity.possibly
+        ]
+        evidence = Evidence(self.snapshot, max(spent, default=0))
+        evidence.add(scored, 0)
+        rival = next((track for track in reversed(displaced) if track.appearance), None)
+        now = self._now
+        follower = motion.Follower(pixels, face)
+        self.tracks.append(Track(follower, evidence, scored.shot, now, now, now, rival))
+
+    def _settle(self, track: Track) -> None:
+        """Give ``track`` its answer, if it has earned one."""
+        if track not in self.tracks or track.evidence.verdict is None or track.announced:
+            return
+        if track.rival:
+            if not self._has_replaced(track):
+                return
+            self._close([track.rival])
+        appearance = track.answer()
+        face = track.evidence.shots[-1].crop.face
+        clear = face.size >= CLEAR_SIZE and frontality(face) >= CLEAR_FRONTALITY
+        if self.live and (appearance.person is not None or clear):
+            self._answers.append(appearance)
+            track.announced = True
+
+    def _has_replaced(self, track: Track) -> bool:
+        """Whether ``track`` is another face than its rival's, and not that one half hidden."""
+        if track.rival is None or track.evidence.person is not None:
+            return True
+        alike = track.first.likeness(track.rival.evidence.shots) >= self.continuity.surely
+        return not alike and track.vouched.time - track.start.time >= PROBATION
+
+    def _close(self, tracks: Sequence[Track]) -> None:
+        """End ``tracks``. A face that was glimpsed only once is reported only if it is named."""
+        for track in sorted(tracks, key=lambda track: track.rival is None):
+            self.tracks.remove(track)
+            for challenger in self.tracks:
+                if challenger.rival is track:
+                    challenger.rival = None
+            if track.appearance is None:
+                track.evidence.conclude()
+                lasted = track.end.time - track.start.time >= PROBATION
+                if track.evidence.person is not None or (lasted and self._has_replaced(track)):
+                    track.answer()
+            self._release(track)
+
+    def _release(self, track: Track) -> None:
+        """End the track's appearance, if it has one."""
+        if track.appearance:
+            track.appearance.ongoing = False
+            if not track.announced:
+                self._answers.append(track.appearance)
+
+    def _new_answers(self) -> list[Appearance]:
+        answers = sorted(self._answers, key=lambda appearance: appearance.start)
+        self._answers = []
+        return answers
