@@ -47,7 +47,7 @@ def test_every_photo_that_a_gallery_has_not_enrolled_is_a_probe(qface, team):
     for text in (done.out, Path("r/report.html").read_text()):
         assert f"15 photos of 5 people, in {team}" in text
         assert "8 photos of 4 people" in text
-        assert "4 of 4 known people, and 3 of 1 stranger" in text
+        assert "4 from 4 known people, and 3 from 1 stranger" in text
     for file in team.glob("*/[01].png"):
         file.unlink()
     assert qface(*TEAM, *FOLDER).code == 0

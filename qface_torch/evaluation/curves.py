@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -23,7 +23,7 @@ deviate = np.vectorize(NormalDist().inv_cdf)
 
 class Line(NamedTuple):
     outcomes: Outcomes
-    style: dict[str, str]
+    style: dict[str, Any]
 
 
 def curves(runs: Mapping[str, Outcomes]) -> dict[str, Figure]:

@@ -33,7 +33,8 @@ th { vertical-align: bottom; line-height: 1.25; border-color: #9aa1a9 }
 th:first-child, td:first-child { padding-left: 0 }
 small { white-space: nowrap }
 .words { text-align: left }
-img { max-width: 100% }
+img { max-width: 100%; vertical-align: top }
+body > img { margin: 0 1rem 1rem 0 }
 figure { display: inline-block; vertical-align: top; width: 31rem; max-width: 100%;
          margin: 0 1.5rem 1.4rem 0; font-size: 13px }
 figure div { display: flex; gap: .9rem }

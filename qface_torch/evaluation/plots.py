@@ -44,7 +44,7 @@ def panels(
     return figure, axes
 
 
-def styles() -> Iterator[dict[str, str]]:
+def styles() -> Iterator[dict[str, Any]]:
     """A colour and a dash for each line in turn."""
     return cycle({"color": c, "linestyle": dash} for dash, c in product(DASHES, COLOURS))
 

@@ -70,6 +70,11 @@ def _reading(figures: Figures) -> str:
         )
     if figures["fpir"] is None:
         sentences.append("No stranger was tried, so nothing here says how often one is named.")
+    if figures["dir_at_1pct_fpir"] is not None:
+        sentences.append(
+            "The figure “at 1% false names” is for the threshold that would have named 1% of these "
+            "strangers, rather than the one that was used."
+        )
     sentences.append("Intervals are Wilson's, counting each distinct photo once.")
     return " ".join(sentences)
 
@@ -99,7 +104,7 @@ def _show_thresholds(page: Page, outcomes: Outcomes, calibrated: bool) -> None:
         rounded = (float(f"{score:.3g}") for score in np.quantile(scores, RAW_QUANTILES))
         options = {score: f"threshold={score:g}" for score in rounded}
     used = outcomes[0].threshold
-    options[used] = options.get(used, f"threshold={used:g}") + " (this run)"
+    options[used] = f"{options[used]} (this run)" if used in options else "this run"
     thresholds = sorted(options)
     rates = metrics.rates_at(outcomes, np.array(thresholds))
     shown = [rate for rate in AT_A_THRESHOLD if rate in rates]

@@ -17,7 +17,7 @@ LABELS = {
     "accuracy": "all faces answered rightly",
     "dir": "known faces named rightly",
     "fpir": "strangers given a name",
-    "dir_at_1pct_fpir": "known named if 1% of strangers are",
+    "dir_at_1pct_fpir": "known faces named at 1% false names",
     "eer": "equal error rate",
     "enroll_seconds": "time to enrol everyone",
     "probe_ms": "time to answer one photo",
@@ -63,13 +63,11 @@ def _enrolled(counts: Figures) -> str:
 def _probed(counts: Figures) -> str:
     known = counted(counts["known_people"], "known person", "known people")
     strangers = counted(counts["strangers"], "stranger")
-    if not counts["strangers"]:
-        return f"{counts['known_probes']:,} of {known}; no strangers"
-    if not counts["known_people"]:
-        return f"{counts['stranger_probes']:,} of {strangers}; no known people"
-    return (
-        f"{counts['known_probes']:,} of {known}, and {counts['stranger_probes']:,} of {strangers}"
-    )
+    parts = [
+        f"{counts['known_probes']:,} from {known}" if counts["known_probes"] else "no known people",
+        f"{counts['stranger_probes']:,} from {strangers}" if counts["strangers"] else "no strangers",
+    ]
+    return ", and ".join(parts)
 
 
 def sizes(figures: Figures) -> dict[str, str]:
