@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -16,6 +17,7 @@ from qface_torch.evaluation import metrics
 from qface_torch.evaluation.runs import Trial
 from qface_torch.evaluation.scores import read_scores
 from qface_torch.experiments import wong2013
+from qface_torch.models import SFace
 
 ROOT = Path(__file__).parents[1]
 HEADS = ["dataset=mpik", "dataset.people=10", "dataset.size=64", "protocol.probes=48"]
@@ -179,6 +181,13 @@ def test_the_wong_experiment_leaves_detection_on_under_holdout(orl):
     samples = [Sample(orl[p, n], str(p), f"{p}/{n}") for p in range(3) for n in range(2)]
     trials = wong2013._trials(Trial("folder", samples, Protocol("degraded"), detect="auto"))
     assert trials["holdout"].detect == "auto"
+
+
+def test_a_model_that_needs_landmarks_finds_faces_under_degraded_too(weights, orl, scene):
+    photos = [np.array(scene((orl[person, 0], 400, 30, 1.5))) for person in range(2)]
+    samples = [Sample(photo, str(person), str(person)) for person, photo in enumerate(photos)]
+    result = Trial("folder", samples, Protocol("degraded", probes=2), "auto").run("sface", SFace)
+    assert (result.gallery.kind, result.metrics()["rank1"]) == ("photos", 1)
 
 
 def test_two_processes_give_the_answers_of_one(tmp_path):

@@ -47,7 +47,7 @@ def curves(runs: Mapping[str, Outcomes]) -> dict[str, Figure]:
 
 def save_curves(figures: Mapping[str, Figure], folder: Path, kind: str = "pdf") -> None:
     """Write each figure under its name, and leave no earlier run's curve among them."""
-    for name in (*CURVES, "scores"):
+    for name in CURVES:
         (folder / f"{name}.{kind}").unlink(missing_ok=True)
     for name, figure in figures.items():
         plots.save(figure, folder / f"{name}.{kind}")

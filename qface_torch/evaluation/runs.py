@@ -115,10 +115,10 @@ class Trial:
         )
 
     def _enrol(self, model: Recogniser, split: Split, repeat: int) -> tuple[Gallery, float]:
-        # The degraded protocol asks about the enrolled frames, so it takes them as given.
-        detect = (
-            "never" if self.detect == "auto" and self.protocol.name == "degraded" else self.detect
-        )
+        # The degraded protocol asks about the enrolled frames, so it takes them as given,
+        # unless the model cannot do without a face's landmarks.
+        whole = self.protocol.name == "degraded" and model.alignment != "landmarks"
+        detect = "never" if whole and self.detect == "auto" else self.detect
         enrolled = split.enrolled
         people = {sample.person for sample in enrolled}
         held_out = self._held_out(split, people)

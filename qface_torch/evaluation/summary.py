@@ -65,7 +65,9 @@ def _probed(counts: Figures) -> str:
     strangers = counted(counts["strangers"], "stranger")
     parts = [
         f"{counts['known_probes']:,} from {known}" if counts["known_probes"] else "no known people",
-        f"{counts['stranger_probes']:,} from {strangers}" if counts["strangers"] else "no strangers",
+        f"{counts['stranger_probes']:,} from {strangers}"
+        if counts["strangers"]
+        else "no strangers",
     ]
     return ", and ".join(parts)
 

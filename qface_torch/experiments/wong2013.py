@@ -16,12 +16,14 @@ from ..evaluation.results import Result
 from ..evaluation.runs import Trial
 from ..evaluation.summary import LABELS, Figures, faces, facts
 from ..evaluation.tables import MISSING, Estimate
+from ..nn.nmf import largest_rank
 from .notebook import Model, Notebook, Plan, Results, changed
 
 TITLE = "Wong et al. (2013)"
 OURS = "quaternion_fuzzy"
 LITERAL = "quaternion_fuzzy, as in the paper"
 PAPER_THRESHOLD = 0.6
+PAPER_RANK = largest_rank(7, 180)  # views and people
 TABLE_1_PROBES = 200
 GALLERY_SIZES = (10, 30, 90)
 RATES = (
@@ -146,7 +148,8 @@ def _methods(model: Model) -> dict[str, Model]:
     methods = {OURS: model, LITERAL: preset("quaternion_fuzzy_paper")}
     for name in ("nmf", "bdnmf", "colour_pca"):
         fair = preset(name)
-        methods |= {f"{name}, rank 6": changed(fair, rank=6), f"{name}, rank {fair['rank']}": fair}
+        for rank in (PAPER_RANK, fair["rank"]):
+            methods[f"{name}, rank {rank}"] = changed(fair, rank=rank)
     return methods | {"gabor": preset("gabor"), "qface": preset("qface")}
 
 
@@ -173,7 +176,8 @@ def _departures(model: Model) -> dict[str, Model]:
         "PSR and p only": changed(
             model, fuzzy={k: v for k, v in paper.items() if k.endswith("_width")}
         ),
-        "plain inverse": changed(model, fuzzy={"ridge": 0.0, "direct": 0.0}),
+        "fixed damping": changed(model, fuzzy={"adaptive": False}),
+        "plain inverse": changed(model, fuzzy={"ridge": 0.0, "direct": 0.0, "adaptive": False}),
     }
 
 
