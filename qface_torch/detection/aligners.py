@@ -1,6 +1,5 @@
 """From a picture and a face in it to the crop that a model sees."""
 
-import math
 from dataclasses import field
 from typing import ClassVar
 
@@ -11,8 +10,9 @@ from torch import Tensor
 
 from ..data.images import frame
 from ..nn.stage import Part, Positive, Stage
+from .exposure import brightened
 from .faces import Face
-from .landmarks import TEMPLATE, TEMPLATE_SIDE, average_landmarks
+from .landmarks import TEMPLATE, TEMPLATE_SIDE, average_landmarks, tight_face
 from .warps import Similarity
 from .yunet import YuNet
 
@@ -52,6 +52,8 @@ class HeadAligner(Aligner):
 class LandmarkAligner(Aligner):
     """The face, with its five landmarks brought to ArcFace's template by a similarity transform.
 
+    A dark face is brightened.
+
     Args:
         landmarker: finds the landmarks of a face that came without any. With none, or where it
             fails, they are taken to lie where an average face has them.
@@ -68,17 +70,9 @@ class LandmarkAligner(Aligner):
         left, top = ((side - min(size)) / 2 for side in size[::-1])
         template = [(left + zoom * x, top + zoom * y) for x, y in TEMPLATE]
         to_picture = Similarity.between(template, face.landmarks or average_landmarks(face))
-        view = to_picture.view(pixels, size, cv2.BORDER_CONSTANT)
+        view = brightened(to_picture.view(pixels, size, cv2.BORDER_REPLICATE))
         return torch.from_numpy(view).permute(2, 0, 1)
 
     def ready_made(self, pixels: np.ndarray, size: Size) -> Tensor:
-        height, width = pixels.shape[:2]
         face = self.landmarker and self.landmarker.in_crop(pixels)
-        return self(pixels, face or filling(height, width), size)
-
-
-def filling(height: int, width: int) -> Face:
-    """The face of a tight crop, with an average face's landmarks."""
-    side = math.sqrt(height * width)
-    face = Face((width - side) / 2, (height - side) / 2, side, side)
-    return face._replace(landmarks=average_landmarks(face))
+        return self(pixels, face or tight_face(*pixels.shape[:2]), size)

@@ -1,29 +1,27 @@
 """The learned detector: a coarse pass of YuNet, then a close look at each face that it proposes."""
 
-import math
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 
 from .. import weights
 from ..nn.stage import Fraction
+from . import yunet_views as views
+from .exposure import brightened
 from .faces import Detector, Face
-from .warps import Similarity
-from .yunet_graph import SAME_FACE, scan
+from .yunet_graph import SAME_FACE
 
 SMALLEST = 24  # pixels, in a picture of up to
 FULL_HD = 1920  # pixels on its longer side; in a larger one,
 SMALLEST_SHARE = 1 / 50  # of that side
-PROPOSAL = 0.4  # the confidence at which the coarse pass asks for a close look
+PROPOSAL = 0.2  # the confidence at which the coarse pass asks for a close look
+EXPECTED = 0.4  # the confidence that is enough where a face is known to be
+TIGHT_ALLOWANCE = 0.07  # off the threshold, for a tight crop, whose head is only drawn
 SURE = 0.88  # a confidence that a face on its side does not reach
-UPRIGHT_LEAD = 0.03  # what another way up must beat the given one by, in confidence
+CERTAIN = 0.92  # and one that a face upside down does not
+UPRIGHT_LEAD = 0.01  # what another way up must beat the given one by, in confidence
 LARGEST = 260  # pixels across the largest face that the network finds
-OVERVIEW = 80  # pixels on the shorter side of the pass for faces that fill the picture
-OVERVIEW_MARGIN = 24  # pixels around it, since the network expects some space about a face
-VIEW = 128  # the side of a close look
-VIEW_FACE = 72  # the size of the face in it
-LEVEL = 15  # degrees; a face tilted by less is looked at as it is
+CROP_SHAPES = (0.6, 1.25)  # the least and the most width over height of a crop of one face
+FILLS = 0.8  # the share of its width that the face of a tight crop takes
 
 
 class YuNet(Detector):
@@ -53,9 +51,9 @@ class YuNet(Detector):
     def forward(self, pixels: np.ndarray, smallest: float | None = None) -> list[Face]:
         smallest = smallest or self.smallest(*pixels.shape[:2])
         zoom = self.resolution / smallest
-        small = _resized(pixels, zoom)
+        small = brightened(views.resized(pixels, zoom))
         faces = self._search(pixels, small, zoom, 0)
-        if self.sideways and _typical_confidence(faces) < SURE:
+        if self.sideways and not self._surely_upright(pixels, faces):
             turned = [self._search(pixels, small, zoom, quarters) for quarters in (1, 2, 3)]
             best = max(turned, key=self._evidence)
             if self._evidence(best) > self._evidence(faces) + UPRIGHT_LEAD * len(faces):
@@ -64,27 +62,15 @@ class YuNet(Detector):
             faces = [face for face in faces if face.size >= smallest]
         return sorted(faces, key=lambda face: -face.size)
 
-    def refine(self, pixels: np.ndarray, face: Face, threshold: float = PROPOSAL) -> Face | None:
+    def refine(self, pixels: np.ndarray, face: Face, threshold: float = EXPECTED) -> Face | None:
         """The face in about this box, as a close and upright look finds it, if it finds one."""
-        tilt = face.tilt if abs(face.tilt) > LEVEL else 0.0
-        to_picture = Similarity.around(face.centre, face.size / VIEW_FACE, tilt, (VIEW / 2,) * 2)
-        expected = Face(*[(VIEW - VIEW_FACE) / 2] * 2, VIEW_FACE, VIEW_FACE)
-        view = to_picture.view(pixels, (VIEW, VIEW), cv2.BORDER_CONSTANT)
-        seen = max(scan(view, threshold), key=expected.overlap, default=None)
-        if seen is None or not seen.landmarks or expected.overlap(seen) < SAME_FACE:
-            return None
-        width, height = (to_picture.zoom * side for side in (seen.width, seen.height))
-        if round(tilt / 90) % 2:
-            width, height = height, width
-        x, y = to_picture(seen.centre)
-        landmarks = tuple(map(to_picture, seen.landmarks))
-        box = (x - width / 2, y - height / 2, width, height)
-        return _with_tilt(Face(*box, 0.0, seen.confidence, landmarks))
+        return views.close_look(pixels, face, threshold)
 
     def in_crop(self, pixels: np.ndarray) -> Face | None:
-        """The face of a picture that is all one upright face."""
-        proposals = _overview(pixels)
-        return self.refine(pixels, max(proposals, key=lambda f: f.size)) if proposals else None
+        """The face of a picture that is all one upright face, loosely or tightly cut."""
+        faces = self._confirmed(pixels, views.overview(pixels, PROPOSAL))
+        faces = _or_tight(faces, pixels, 0, EXPECTED)
+        return max(faces, key=lambda face: face.size, default=None)
 
     def _search(
         self, pixels: np.ndarray, small: np.ndarray, zoom: float, quarters: int
@@ -92,44 +78,40 @@ class YuNet(Detector):
         """The faces that are upright once the picture is turned by ``quarters``."""
         shown = np.rot90(small, quarters)
 
-        def confirmed(proposals: Iterable[Face]) -> list[Face]:
-            placed = (p.turned_back(quarters, small.shape).scaled(1 / zoom) for p in proposals)
-            return [f for p in placed if (f := self.refine(pixels, p, self.threshold))]
+        def confirmed(proposals: list[Face]) -> list[Face]:
+            placed = [p.turned_back(quarters, small.shape).scaled(1 / zoom) for p in proposals]
+            return self._confirmed(pixels, placed)
 
-        faces = confirmed(map(_with_tilt, scan(shown, PROPOSAL)))
+        faces = confirmed(views.plain(shown, PROPOSAL))
         if not faces or min(shown.shape[:2]) > LARGEST:
-            faces += confirmed(_overview(shown))
-        return _distinct(faces)
+            faces += confirmed(views.overview(shown, PROPOSAL))
+        return _or_tight(_distinct(faces), pixels, quarters, self.threshold - TIGHT_ALLOWANCE)
+
+    def _confirmed(self, pixels: np.ndarray, proposals: list[Face]) -> list[Face]:
+        return [face for p in proposals if (face := self.refine(pixels, p, self.threshold))]
+
+    def _surely_upright(self, pixels: np.ndarray, faces: list[Face]) -> bool:
+        if _typical_confidence(faces) < SURE:
+            return False
+        face = max(faces, key=lambda face: face.size)
+        if (confidence := face.confidence or 0) >= CERTAIN:
+            return True
+        return not self.refine(pixels, face._replace(tilt=face.tilt + 180), confidence)
 
     def _evidence(self, faces: list[Face]) -> float:
         return sum((face.confidence or 0) - self.threshold for face in faces)
 
 
-def _overview(pixels: np.ndarray) -> list[Face]:
-    """Proposals for the faces that are too large for the coarse pass, or fill the picture."""
-    zoom = min(OVERVIEW / min(pixels.shape[:2]), 4 * OVERVIEW / max(pixels.shape[:2]))
-    margins = (OVERVIEW_MARGIN,) * 4
-    padded = cv2.copyMakeBorder(_resized(pixels, zoom), *margins, cv2.BORDER_CONSTANT)
-    faces = (
-        face.scaled(1 / zoom, (-OVERVIEW_MARGIN / zoom,) * 2) for face in scan(padded, PROPOSAL)
-    )
-    return [_with_tilt(face) for face in faces if face.size > min(pixels.shape[:2]) / 3]
-
-
-def _resized(pixels: np.ndarray, zoom: float) -> np.ndarray:
-    size = [max(1, round(zoom * side)) for side in pixels.shape[1::-1]]
-    # Down to a half, a linear resize skips no pixel, and is several times the quicker.
-    return cv2.resize(
-        pixels, size, interpolation=cv2.INTER_AREA if zoom < 0.5 else cv2.INTER_LINEAR
-    )
-
-
-def _with_tilt(face: Face) -> Face:
-    """``face`` with the tilt of the line from its mouth to its eyes, which a profile has too."""
-    assert face.landmarks
-    left_eye, right_eye, _, left_lip, right_lip = (complex(*point) for point in face.landmarks)
-    down = left_lip + right_lip - left_eye - right_eye
-    return face._replace(tilt=math.degrees(math.atan2(-down.real, down.imag)))
+def _or_tight(faces: list[Face], pixels: np.ndarray, quarters: int, threshold: float) -> list[Face]:
+    """``faces`` or, if the picture is more surely a tight crop, the face of that."""
+    shown = np.rot90(pixels, quarters)
+    height, width = shown.shape[:2]
+    confidence = _typical_confidence(faces)
+    doubtful = confidence < SURE and all(face.size > FILLS * width for face in faces)
+    if not doubtful or not CROP_SHAPES[0] <= width / height <= CROP_SHAPES[1]:
+        return faces
+    tight = views.as_head(shown, max(threshold, confidence))
+    return [face.turned_back(quarters, pixels.shape) for face in tight] or faces
 
 
 def _typical_confidence(faces: list[Face]) -> float:
