@@ -12,7 +12,14 @@ MAKERS = models.MODELS | {
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_an_encoder_exports_for_any_batch_and_still_works_afterwards(name):
-    model = MAKERS[name](**SIZE).eval()
+    check_export(MAKERS[name](**SIZE).eval())
+
+
+def test_sface_exports_too(weights):
+    check_export(models.SFace().eval())
+
+
+def check_export(model):
     crops = torch.rand(5, 3, *model.size)
     batch = [{0: torch.export.Dim("batch")}]
     exported = torch.export.export(model.encoder, (crops[:2],), dynamic_shapes=batch).module()
