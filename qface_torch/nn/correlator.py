@@ -74,9 +74,7 @@ class QuaternionCorrelator(Stage):
 
     def spectra(self, images: Tensor, scale: float = 1.0) -> Tensor:
         """The spectra of ``(..., 3, H, W)`` images, zoomed by ``scale`` to the working size."""
-        small = resample(images, self.size, self._sigma(images), scale)
-        small = small - small.mean((-3, -2, -1), keepdim=True)
-        return torch.fft.rfft2(small)
+        return _centred_spectra(resample(images, self.size, self._sigma(images), scale))
 
     def fit(self, references: Tensor, labels: Tensor) -> None:
         """Design the filters for ``(N, 3, H, W)`` references."""
@@ -183,13 +181,31 @@ class QuaternionCorrelator(Stage):
         places, heights = summit(cosines)
         steps = (places.gather(1, heights.argmax(1, keepdim=True))[:, 0] * SUBSTEPS).round()
         grid = sorted(self.scales)
-        groups = {step: (steps == step).nonzero()[:, 0] for step in steps.unique().tolist()}
-        scales = np.interp([step / SUBSTEPS for step in groups], range(len(grid)), grid).tolist()
-        spectra = torch.cat(
-            [self.spectra(images[rows], s) for rows, s in zip(groups.values(), scales, strict=True)]
+        spectra, order = [], []
+        for step in steps.unique().tolist():
+            rows = (steps == step).nonzero()[:, 0]
+            scale = float(np.interp(step / SUBSTEPS, range(len(grid)), grid))
+            zoomed = self.spectra(images[rows], scale)
+            if scale < 1 and self.pool == "reference":  # a pooled filter is no reference's image
+                zoomed = self._with_border(zoomed, scale, references[rows])
+            spectra.append(zoomed / self._length(zoomed))
+            order.append(rows)
+        return self._measure(torch.cat(spectra), torch.cat(order).argsort()[:, None], references)
+
+    def _with_border(self, spectra: Tensor, scale: float, references: Tensor) -> Tensor:
+        """Shrunk probes, with the mean of their ``references`` where they have no pixels.
+
+        That favours none of them, and unlike a continued edge it does not smear a cut-off crown.
+        """
+        down, across = (
+            (scale * n / 2 + 0.5 - (torch.arange(n) - (n - 1) / 2).abs()).clamp(0, 1)
+            for n in self.size
         )
-        probe = torch.cat(list(groups.values())).argsort()[:, None]
-        return self._measure(spectra / self._length(spectra), probe, references)
+        mean = torch.view_as_complex(self.filters[references].mean(1)) * self.weighting
+        border, probes = torch.fft.irfft2(
+            torch.stack([mean, spectra / self._length(spectra)]), s=self.size
+        )
+        return _centred_spectra(border.lerp(probes, (down[:, None] * across).to(probes)))
 
     def _at_own_scales(self, images: Tensor, references: Tensor, cosines: Tensor) -> Tensor:
         """Measures at the scale of the grid that suits each reference."""
@@ -247,3 +263,7 @@ class QuaternionCorrelator(Stage):
 
     def _sigma(self, images: Tensor) -> float:
         return SMOOTHING * images.shape[-2] / self.height
+
+
+def _centred_spectra(images: Tensor) -> Tensor:
+    return torch.fft.rfft2(images - images.mean((-3, -2, -1), keepdim=True))

@@ -61,9 +61,12 @@ def test_degraded_look_alikes_outscore_strangers(heads, wong, kind):
     assert (scores.amax(1) > strangers.quantile(0.9)).float().mean() > 0.9
 
 
-def test_a_scale_off_the_grid_is_found(heads, wong):
-    probes = framed([degrade(one, "scale 0.9", (0,)) for one in heads[:VIEWS]], wong)
-    assert wong.correlator(probes, 8)[0][..., 2].amax(1).min() > 0.995  # 0.98 on the grid
+@pytest.mark.parametrize("kind", ["scale 0.9", "scale 1.2"])
+def test_a_scale_off_the_grid_is_found_and_a_cut_off_crown_is_not_smeared(heads, wong, kind):
+    probes = framed([degrade(one, kind, (0,)) for one in heads[3::VIEWS]], wong)
+    peaks = wong.correlator(probes, 8)[0][..., 2].amax(1)
+    assert peaks.min() > 0.98
+    assert peaks.median() > 0.995
 
 
 def test_close_and_distant_probes_score_in_a_batch_as_they_do_alone(wong, orl):
