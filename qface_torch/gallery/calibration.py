@@ -7,19 +7,19 @@ the threshold for a rate f of false acceptance is −log₁₀ f: 2 for 1%.
 import math
 from dataclasses import dataclass
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from ..errors import require, warn
-from ..models.base import Prior, Recogniser
+from ..models.base import Recogniser
 from ..models.references import sample_rows
 from .holdout import scores_without
 from .priors import trusted_prior
+from .tails import FEWEST_PEOPLE, Estimator, Impostors
 
 SAMPLE = 200  # enrolled photos that play the stranger
-FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it
-FEW_PHOTOS = 20  # below this, the quartiles and the tail are both unsteady
-CAUTION = 1.1  # widens the tail: new photos vary more than those of one enrolment
-SUSPICIOUS = 3.5  # the score, against someone else, from which a photo may be misfiled
+CANDIDATES = 20 * SAMPLE  # photos that they are chosen from
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class Calibration:
             return raw - raw.amax(-1, keepdim=True)
         return (raw - self.location) / (self.scale * math.log(10))
 
+    def raw_score(self, score: float) -> float:
+        """The raw score that is given ``score``. Without evidence, none is."""
+        return self.location + self.scale * math.log(10) * score if self.evidence else math.inf
+
 
 def threshold_for(fpir: float) -> float:
     """The score above which a share ``fpir`` of strangers are expected to fall."""
@@ -48,53 +52,29 @@ def threshold_for(fpir: float) -> float:
     return -math.log10(fpir)
 
 
-def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Tensor]:
+def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Impostors]:
     """Calibrate a fitted model. Also gives the rows that played the stranger, and their scores."""
-    rows, prior, people = sample_rows(model.templates, SAMPLE), trusted_prior(model), model.people
-    strangers = scores_without(model, rows, model.labels)
-    if people < FEWEST_PEOPLE:
-        if not prior:
-            warn(
-                f"this model names nobody until {FEWEST_PEOPLE} people are enrolled to calibrate on"
-            )
-        return Calibration(*prior) if prior else Calibration(evidence=False), rows, strangers
-    location, scale = fit_tail(_best_of_true_strangers(strangers, model.labels[rows], prior))
-    if prior:
-        trust = people**2 / (people**2 + 25)
-        location += (1 - trust) * (prior.location - location)
-        scale += (1 - trust) * (prior.scale - scale)
-        if len(rows) < FEW_PHOTOS:
-            scale *= 1 + 1.5 / len(rows)
-    else:  # a few people say little about all the others, so err toward "unknown"
-        scale *= 1 + 8 / people**2 + 4 / len(rows)
-    return Calibration(location, scale), rows, strangers
+    rows = impostor_rows(model)
+    impostors = as_impostors(model, rows)
+    tail = Estimator().fit(impostors, trusted_prior(model))
+    if tail is None:
+        warn(f"this model names nobody until {FEWEST_PEOPLE} people are enrolled to calibrate on")
+        return Calibration(evidence=False), rows, impostors
+    return Calibration(*tail), rows, impostors
 
 
-def _best_of_true_strangers(scores: Tensor, labels: Tensor, prior: Prior | None) -> Tensor:
-    """Each row's best score, leaving out any two people whom a misfiled photo seems to join.
-
-    Such a photo makes a few "strangers" score like their true selves: itself, and every photo
-    of the person it really shows.
-    """
-    scores, labels = scores.double().cpu(), labels.cpu()
-    best, other = scores.max(1)
-    low, middle, high = best.quantile(best.new_tensor([0.25, 0.5, 0.75]))
-    outliers = (best > middle + 3.5 * (high - low)) & (len(best) >= FEW_PHOTOS)
-    if prior:  # in a small gallery, a misfiled photo can stretch the quartiles too
-        outliers |= Calibration(*prior)(best) > SUSPICIOUS
-    for first, second in zip(labels[outliers], other[outliers], strict=True):
-        scores[labels == first, second] = scores[labels == second, first] = -math.inf
-    left = scores.amax(1)
-    return left[left.isfinite()] if left.isfinite().sum() >= FEWEST_PEOPLE else best
+def impostor_rows(model: Recogniser) -> Tensor:
+    """Up to ``SAMPLE`` rows, of as many people as possible: everyone's first, then second, …"""
+    rows = sample_rows(model.templates, CANDIDATES)
+    people, order = model.labels[rows].sort(stable=True)
+    turns = torch.empty_like(order)
+    turns[order] = torch.arange(len(rows), device=rows.device) - torch.searchsorted(people, people)
+    return rows[turns.argsort(stable=True)[:SAMPLE]]
 
 
-def fit_tail(scores: Tensor) -> tuple[float, float]:
-    """The location and scale of an exponential tail, fitted to the top two fifths of ``scores``."""
-    start = scores.quantile(0.6)
-    excess = (scores[scores >= start] - start).mean()
-    # The spread steadies the mean excess, which rests on few points. A long tail of low scores
-    # says nothing of the high ones, so it is not allowed to count.
-    above = (scores - scores.median()).clamp_min(0)
-    spread = min(scores.std(), (2 * above.square().mean()).sqrt())
-    scale = CAUTION * max(float(excess + 0.62 * spread) / 2, 1e-6)
-    return float(start) + scale * math.log(0.4), scale
+def as_impostors(model: Recogniser, rows: Tensor) -> Impostors:
+    """The best match of each of a fitted model's ``rows``, with its own person left out."""
+    scores = scores_without(model, rows, model.labels).detach().cpu().numpy()
+    matches = scores.argmax(1)  # several times quicker than torch's, on 100,000 people
+    best = scores[np.arange(len(scores)), matches].astype(np.float64)
+    return Impostors(best, model.labels[rows].cpu().numpy(), matches)

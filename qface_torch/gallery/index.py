@@ -1,6 +1,5 @@
 """From templates to names: the steps that depend on who is enrolled."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -117,7 +116,7 @@ class Index:
         assert tail
         if not tail.evidence:
             return torch.finfo(torch.float32).max
-        return tail.location + tail.scale * math.log(10) * threshold_for(fpir)
+        return tail.raw_score(threshold_for(fpir))
 
     @cached_property
     def _rows_by_person(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

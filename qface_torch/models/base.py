@@ -1,5 +1,6 @@
 """What every recogniser has in common."""
 
+import math
 from contextvars import ContextVar
 from dataclasses import field
 from typing import Any, ClassVar, Literal, NamedTuple, Self
@@ -15,10 +16,15 @@ REHEARSAL: ContextVar[bool] = ContextVar("rehearsal", default=False)
 
 
 class Prior(NamedTuple):
-    """Where a stranger's best raw score lies, for galleries too small to measure it."""
+    """Where a stranger's best raw score lies, for galleries too small to measure it.
+
+    P(best > x) = exp(−(x − location) / scale). Enrolled photos cannot show a stranger who was
+    photographed like only one of them, so no gallery sets its 1% point below ``floor``.
+    """
 
     location: float
     scale: float
+    floor: float = -math.inf
 
 
 class Recogniser(Stage):

@@ -126,7 +126,7 @@ class FldaFfnn(Recogniser):
         rows, chosen = nearest.flatten(1).unique(return_inverse=True)
         maps = standardised(templates)
         comparison = check(maps, standardised(self._examples(rows)), chosen)
-        peaks, aligned, gram = comparison.only(own.gather(2, nearest).flatten(1))
+        peaks, aligned, gram, _ = comparison.only(own.gather(2, nearest).flatten(1))
         shares = ridge_solve(gram, aligned[..., None], RIDGE).view(nearest.shape).sum(2)
         fits = peaks.view(nearest.shape).amax(2) + self.solve * shares
         # Two estimates of a stranger's level, which err differently.

@@ -1,13 +1,17 @@
 """``model=qface``: correlation by parts on texture, helped by colour, over a shortlist."""
 
+import functools
+import math
 from dataclasses import field
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..errors import require
 from ..nn import (
     ColourProfile,
+    FaceCheck,
     OrientedGradients,
     PartsCorrelator,
     PersonLikeness,
@@ -18,28 +22,43 @@ from ..nn.features import sides_of
 from ..nn.fuzzy import cohort_margin
 from ..nn.parts import Comparison, plainness
 from ..nn.pose import Posed
-from ..nn.resample import project
 from ..nn.stage import Count, Natural, NonNegative, Part, clone, fitted
+from . import sketch_search
 from .base import Prior, Recogniser
 from .references import people_left_out, sample_rows
-from .templates import pack, real
+from .sketch_search import Shortlist, SketchSearch
+from .templates import as_float, pack, quantised
 
 ANCHORS = 256  # references that guide the pose search
 METRIC_SAMPLE = 2048  # references that the metric of appearance is learned from
-POOL = 256  # references that get a second look before the shortlist
-CHUNK = 4096  # references turned into floats at a time
 BARRED = -9.0  # far below any cosine
+PEAK_SPREAD = 0.3  # how much peaks vary, beside the cosines of sketches
+LARGE_BATCH = 96  # each batch reads every sketch, which in a large gallery is most of the work
+FACE_GAIN = 1.5  # how much strangers' margins vary, beside their faces' peaks
+PRIOR_SCALE = 0.022
+# The margin that one stranger in a hundred reaches on the London set, by the number of people. It
+# rises while the cohort fills, then falls as the cohort draws closer to the best.
+STRANGER_MARGINS = {1: 0.16, 2: 0.22, 3: 0.25, 10: 0.25, 30: 0.17, 100: 0.12}
 
 
 class QFace(Recogniser):
-    """Our best recogniser. Its work for each probe and each new person barely grows with size.
+    """A recogniser that needs no weights. Its work for each probe barely grows with the gallery.
 
-    ``features`` gives a ``(N, C, h, w)`` map; if it has a ``mirror`` method, references also
-    serve mirrored. ``appearance`` gives a vector.
+    Args:
+        features: crops to a centred ``(N, C, h, w)`` map. If it has a ``mirror`` method, and
+            ``mirror`` is set, references also serve mirrored.
+        appearance: crops to a vector, which ``likeness`` compares with each person's.
+        pose: brings a probe's map into line with the references.
+        shortlist: how many references go to ``correlator``, and then to ``fuzzy``. They are those
+            with the closest sketches, helped by ``hint`` times the likeness.
+        screen: if set, this many are correlated first, and the best peaks make the shortlist.
+        cohort: a score is a margin over this many people, ranked after the best.
+        check: caps the scores by how well the face alone matches. None leaves the margins.
 
-    The ``shortlist`` references with the closest sketches (helped by ``hint`` times the likeness
-    in appearance) are correlated. If ``screen`` is set, that many are correlated first, and the
-    best peaks make the shortlist. A score is a margin over the next ``cohort`` people.
+    Example:
+        >>> model, crops = QFace(), torch.rand(3, 3, 112, 96)
+        >>> model.fit(model.encode(crops), torch.tensor([0, 1, 2]))(crops).argmax(1).tolist()
+        [0, 1, 2]
     """
 
     features: nn.Module = field(default_factory=OrientedGradients)
@@ -53,6 +72,7 @@ class QFace(Recogniser):
     hint: NonNegative = 0.3
     mirror: bool = True
     cohort: Natural = 10
+    check: nn.Module | None = field(default_factory=FaceCheck)
 
     anchors: Tensor = fitted(saved=False)
     rough_anchors: Tensor = fitted(saved=False)
@@ -74,129 +94,120 @@ class QFace(Recogniser):
         return pack(self.features(images), self.appearance(images).flatten(1))[0]
 
     def compact(self, templates: Tensor) -> Tensor:
-        if templates.requires_grad or not templates.is_floating_point():
-            return templates
-        return templates.round().clamp_(-127, 127).to(torch.int8)
+        return quantised(templates)
 
     def learn(self) -> None:
-        layout, rows = self.layout, sample_rows(self.templates, METRIC_SAMPLE)
+        rows = sample_rows(self.templates, METRIC_SAMPLE)
         sampled = self.templates[rows]
-        looks = layout.looks(sampled)
-        sums = looks.new_zeros(self.people, looks.shape[1])
-        for templates, labels in zip(
-            self.templates.split(CHUNK), self.labels.split(CHUNK), strict=True
-        ):
-            sums.index_add_(0, labels, layout.looks(templates))
-        self.likeness.fit(sums / self.labels.bincount()[:, None], looks, self.labels[rows])
-        sides = self._sides(real(layout.maps(sampled[:ANCHORS])).detach())
+        self.likeness.fit(
+            self._mean_appearances(), self.layout.appearances(sampled), self.labels[rows]
+        )
+        sides = self._sides(as_float(self.layout.maps(sampled[:ANCHORS])).detach())
         self.rough_anchors, self.fine_anchors = self.pose.anchors(torch.cat(sides))
         self.anchors = rows[:ANCHORS].repeat(len(sides))
 
     def prior(self) -> Prior | None:
-        location = {1: 0.03, 2: 0.11}.get(self.people, 0.15)
-        return Prior(location, 0.027) if self.cohort == QFace.cohort else None
+        if self.cohort != QFace.cohort:
+            return None
+        # At this floor, the margin and the face are each tested at their own 1% point.
+        floor = stranger_margin(self.people)
+        return Prior(floor - PRIOR_SCALE * math.log(100), PRIOR_SCALE, floor)
 
     def score(self, templates: Tensor, barred: Tensor | None = None) -> Tensor:
         """Scores ``(probes, people)``. ``barred`` masks the references that a probe may not use."""
         self.require_fitted()
-        layout = self.layout
-        maps, likeness = (
-            real(layout.maps(templates)).contiguous(),
-            self.likeness(layout.looks(templates)),
-        )
-        no_anchor = None if barred is None else barred[:, self.anchors]
-        posed = self.pose(maps, self.rough_anchors, self.fine_anchors, no_anchor)
+        maps = as_float(self.layout.maps(templates)).contiguous()
+        likeness = self.likeness(self.layout.appearances(templates))
+        barred_anchors = None if barred is None else barred[:, self.anchors]
+        posed = self.pose(maps, self.rough_anchors, self.fine_anchors, barred_anchors)
         with torch.no_grad():
-            entries = self._shortlist(posed, likeness, barred)
-        rows = entries % len(self.labels)
-        comparison = self._compare(posed.maps, entries)
-        if barred is None:
-            outputs = self.fuzzy(comparison, self.labels[rows], likeness)
-        else:  # in a small gallery, barred references fill up the shortlist
-            outputs = self.fuzzy(
-                comparison.only(~barred.gather(1, rows)), self.labels[rows], likeness
-            )
+            shortlist = self._shortlist(posed, likeness, barred)
+
+        labels = self.labels[shortlist.rows]
+        comparison = self._compare(posed.maps, shortlist)
+        if barred is not None:  # in a small gallery, barred references fill up the shortlist
+            comparison = comparison.only(~barred.gather(1, shortlist.rows))
+        outputs = self.fuzzy(comparison, labels, likeness)
+        if barred is not None:
             outputs = outputs.masked_fill(people_left_out(barred, self.labels), -torch.inf)
-        return cohort_margin(outputs, self.cohort, lambda: plainness(maps))
+
+        margins = cohort_margin(outputs, self.cohort, lambda: plainness(maps))
+        if self.check is None:
+            return margins
+
+        # The best person's score is the lower of two tests. The others' fall with it, in order.
+        best, person = margins.max(1, keepdim=True)
+        closest = comparison.peaks.masked_fill(labels != person, -1).argmax(1, keepdim=True)
+        pairs = torch.cat([maps, self._maps(shortlist.rows.gather(1, closest)[:, 0])])
+        mirrored = sides_of(pairs, self.features, True)[-1]
+        surplus = self.check(comparison.parts, labels, person, pairs, mirrored)
+        face = stranger_margin(margins.shape[1]) + FACE_GAIN * surplus
+        return margins - (best - face).relu()
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
-        # Each batch reads every sketch, so a large gallery is better served by large batches.
-        batches = rows.split(self.batch_size * (3 if len(groups) > CHUNK else 1))
+        size = LARGE_BATCH if len(groups) > sketch_search.CHUNK else self.batch_size
         return torch.cat(
-            [self.score(self.templates[b], groups[b, None] == groups) for b in batches]
+            [self.score(self.templates[b], groups[b, None] == groups) for b in rows.split(size)]
         )
 
     def suspects(self, rows: Tensor, count: int) -> Tensor:
-        """The photos whose sketch is much closer to someone else's than to their own person's."""
+        """The ``count`` of ``rows`` whose sketches most suggest that they are misfiled."""
         if len(rows) <= count:
             return rows
-        margins = []
-        for batch in rows.split(CHUNK // 8):
-            sketches = self.layout.sketches(self.templates[batch])
-            own, other = (sketches.new_full((len(batch),), -1) for _ in range(2))
-            for start in range(0, len(self.labels), CHUNK):
-                cosines = self._cosines(sketches, slice(start, start + CHUNK))
-                probe, column = _pairs(self.labels[batch], self.labels[start : start + CHUNK])
-                own.scatter_reduce_(
-                    0, probe, cosines[probe, column] - 2 * (batch[probe] == start + column), "amax"
-                )
-                other = other.maximum(
-                    cosines.index_put_((probe, column), own.new_tensor(-1)).amax(1)
-                )
-            margins.append(other - torch.where(own > -1, own, other))
-        return rows[torch.cat(margins).topk(count).indices]
+        strayness = SketchSearch(self.layout, self.templates).strayness(rows, self.labels)
+        return rows[strayness.topk(count).indices]
 
-    def _shortlist(self, posed: Posed, likeness: Tensor, barred: Tensor | None) -> Tensor:
-        """Entries ``(B, K)``: a reference's row, plus the number of rows if it is mirrored."""
-        total, wanted = len(self.labels), max(self.shortlist, self.screen or 0)
-        sides = self._sides(posed.sketches.flatten(0, 1))
-        sketches = torch.stack(sides, 1).view(*posed.sketches.shape[:2], len(sides), -1)
+    def _mean_appearances(self) -> Tensor:
+        """``(people, D)``."""
+        first = self.layout.appearances(self.templates[:1])
+        sums = first.new_zeros(self.people, first.shape[1])
+        chunks = (whole.split(sketch_search.CHUNK) for whole in (self.templates, self.labels))
+        for templates, labels in zip(*chunks, strict=True):
+            sums.index_add_(0, labels, self.layout.appearances(templates))
+        return sums / self.labels.bincount()[:, None]
+
+    def _shortlist(self, posed: Posed, likeness: Tensor, barred: Tensor | None) -> Shortlist:
+        """The references that each probe is to be correlated with."""
         bonus = self.hint * likeness.index_select(1, self.labels)
         if barred is not None:
             bonus.masked_fill_(barred, BARRED)
-        if total <= max(POOL, wanted):
-            pool, cosines = None, self._cosines(sketches, slice(None))
-        else:  # one blended sketch looks through the gallery; all of them, through its best
-            blend = sketches[:, :2].mean(1)
-            chunks = (slice(start, start + CHUNK) for start in range(0, total, CHUNK))
-            first = torch.cat([self._cosines(blend, c).amax(1) for c in chunks], 1)
-            pool = first.add_(bonus).topk(max(POOL, wanted), sorted=False).indices
-            pooled = (self.layout.sketches(self.templates, rows) for rows in pool)
-            cosines = torch.stack(
-                [one @ theirs.T for one, theirs in zip(sketches, pooled, strict=True)]
-            )
-            bonus = bonus.gather(1, pool)
-        merit = (cosines.amax(1) + bonus[:, None]).flatten(1)
-        entries = merit.topk(min(wanted, merit.shape[1])).indices
-        column = entries % bonus.shape[1]
-        if pool is not None:
-            entries = pool.gather(1, column) + total * (entries >= bonus.shape[1])
-        if entries.shape[1] > self.shortlist:
-            peaks = [
-                self._compare(posed.maps, some).peaks for some in entries.split(self.shortlist, 1)
-            ]
-            merit = torch.cat(peaks, 1) + 0.3 * bonus.gather(
-                1, column
-            )  # peaks vary less than cosines
-            entries = entries.gather(1, merit.topk(self.shortlist).indices)
-        return entries
+        sides = self._sides(posed.sketches.flatten(0, 1))
+        sketches = torch.stack(sides, 1).view(*posed.sketches.shape[:2], len(sides), -1)
+        count = max(self.shortlist, self.screen or 0)
+        found = SketchSearch(self.layout, self.templates).nearest(sketches, bonus, count)
+        if found.rows.shape[1] <= self.shortlist:
+            return found
+        return self._screened(posed.maps, found, bonus)
 
-    def _cosines(self, sketches: Tensor, rows: slice) -> Tensor:
-        return project(sketches, self.layout.sketches(self.templates, rows))
+    def _screened(self, maps: Tensor, found: Shortlist, bonus: Tensor) -> Shortlist:
+        """Those of a longer list that have the best peaks."""
+        pieces = zip(*(column.split(self.shortlist, 1) for column in found), strict=True)
+        peaks = torch.cat([self._compare(maps, Shortlist(*piece)).peaks for piece in pieces], 1)
+        merits = peaks + PEAK_SPREAD * bonus.gather(1, found.rows)
+        return found.at(merits.topk(self.shortlist).indices)
 
-    def _compare(self, maps: Tensor, entries: Tensor) -> Comparison:
-        needed, chosen = entries.unique(return_inverse=True)  # sorted, so mirrored ones come last
-        references = self.layout.maps(self.templates.index_select(0, needed % len(self.labels)))
-        if (plain := int((needed < len(self.labels)).sum())) < len(needed):
+    def _compare(self, maps: Tensor, shortlist: Shortlist) -> Comparison:
+        # A reference that several probes want is read once. The mirrored ones sort last.
+        total = len(self.labels)
+        keys, chosen = shortlist.rows.add(shortlist.mirrored, alpha=total).unique(
+            return_inverse=True
+        )
+        references = self._maps(keys % total)
+        plain = int((keys < total).sum())
+        if plain < len(keys):
             references[plain:] = self._sides(references[plain:])[1]
         return self.correlator(maps, references, chosen)
+
+    def _maps(self, rows: Tensor) -> Tensor:
+        """A copy of those references' maps, as they are stored."""
+        return self.layout.maps(self.templates.index_select(0, rows))
 
     def _sides(self, maps: Tensor) -> list[Tensor]:
         return sides_of(maps, self.features, self.mirror)
 
 
-def _pairs(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """The indices at which two lists of labels agree, without comparing every pair."""
-    columns = torch.isin(second, first).nonzero()[:, 0]
-    rows, found = (first[:, None] == second[columns]).nonzero().T
-    return rows, columns[found]
+@functools.lru_cache
+def stranger_margin(people: int) -> float:
+    """``STRANGER_MARGINS``, for any number of people."""
+    sizes, margins = zip(*STRANGER_MARGINS.items(), strict=True)
+    return float(np.interp(math.log(people), np.log(sizes), margins))

@@ -4,6 +4,7 @@ import math
 from dataclasses import field
 from typing import Literal
 
+import numpy as np
 from torch import nn
 
 from ..nn import SFaceNetwork
@@ -22,4 +23,13 @@ class SFace(Embedding):
     pool: Literal["nearest", "mean"] = "mean"
 
     def prior(self) -> Prior | None:
-        return Prior(0.25 + 0.05 * math.log10(self.people), 0.04)
+        """London's strangers, who are the most alike of those measured.
+
+        A few dozen people rarely include a pair of look-alikes, so they may not be more lenient
+        than London. Some hundreds do, and may come down to one London stranger against one person.
+        """
+        if not self.features.is_as_published():
+            return None
+        decades = math.log10(self.people)
+        floor = np.interp(decades, np.log10([1, 30, 150]), [0.44, 0.50, 0.43])
+        return Prior(0.27 + 0.035 * decades, 0.035, float(floor))

@@ -1,7 +1,11 @@
 """The template of ``model=qface``: one row of numbers, each sized to round to 8 bits.
 
-It holds a feature map (channels last), the map's sketch, an appearance vector, and that vector's
-scale as a power of 2^¼.
+| Section | Scaled so that |
+|---|---|
+| The feature map, channels last | its root mean square is ``MAP_RMS`` |
+| The map's sketch | the same |
+| The appearance vector | its largest value is just within ``LARGEST`` |
+| That vector's own scale | it is a logarithm, in ``STEPS_PER_OCTAVE`` |
 """
 
 import math
@@ -13,8 +17,13 @@ from torch import Tensor
 from ..nn.parts import MAP_RMS, standardised
 from ..nn.pose import sketch
 
+LARGEST = 127  # that 8 bits hold with either sign
+STEPS_PER_OCTAVE = 4
+
 
 class Layout(NamedTuple):
+    """The sizes of a template's sections. Its methods read ``(N, length)`` templates."""
+
     channels: int
     height: int
     width: int
@@ -29,34 +38,48 @@ class Layout(NamedTuple):
         """The flattened sketches of ``rows``, at unit length."""
         stored = templates.narrow(1, self._map_length, self.sketch_length)
         stored = stored[rows] if isinstance(rows, slice) else stored.index_select(0, rows)
-        scale = 1 / (MAP_RMS * math.sqrt(self.sketch_length))
+        scale = 1 / _stored_norm(self.sketch_length)
         return stored * scale if stored.is_floating_point() else stored.float().mul_(scale)
 
-    def looks(self, templates: Tensor) -> Tensor:
-        """The appearance vectors."""
-        stored = real(templates[:, self._map_length + self.sketch_length :])
-        return stored[:, :-1] * (torch.exp2(stored[:, -1:].detach() / 4) / 127)
+    def appearances(self, templates: Tensor) -> Tensor:
+        """The appearance vectors, at their own scale."""
+        stored = as_float(templates[:, self._map_length + self.sketch_length :])
+        vectors = stored[:, :-1]
+        steps = stored[:, -1:].detach()
+        return vectors * (torch.exp2(steps / STEPS_PER_OCTAVE) / LARGEST)
 
     @property
     def _map_length(self) -> int:
         return self.channels * self.height * self.width
 
 
-def pack(maps: Tensor, looks: Tensor) -> tuple[Tensor, Layout]:
+def pack(maps: Tensor, appearances: Tensor) -> tuple[Tensor, Layout]:
     """Templates of ``(N, C, h, w)`` maps and ``(N, D)`` vectors. A map's own scale is dropped."""
     maps = standardised(maps)
     sketches = sketch(maps).flatten(1)
     layout = Layout(maps.shape[1], maps.shape[2], maps.shape[3], sketches.shape[1])
-    exponent = (4 * looks.detach().abs().amax(1, keepdim=True).log2()).ceil().clamp(-127, 127)
+    octaves = appearances.detach().abs().amax(1, keepdim=True).log2()
+    steps = (STEPS_PER_OCTAVE * octaves).ceil().clamp(-LARGEST, LARGEST)
     sections = [
         maps.permute(0, 2, 3, 1).flatten(1),
-        sketches * (MAP_RMS * math.sqrt(layout.sketch_length)),
-        looks * (127 / torch.exp2(exponent / 4)),
-        exponent,
+        sketches * _stored_norm(layout.sketch_length),
+        appearances * (LARGEST / torch.exp2(steps / STEPS_PER_OCTAVE)),
+        steps,
     ]
     return torch.cat(sections, 1), layout
 
 
-def real(values: Tensor) -> Tensor:
-    """``values`` as floats."""
+def quantised(templates: Tensor) -> Tensor:
+    """``templates`` in 8 bits, unless a gradient must pass through them."""
+    if templates.requires_grad or not templates.is_floating_point():
+        return templates
+    return templates.round().clamp_(-LARGEST, LARGEST).to(torch.int8)
+
+
+def as_float(values: Tensor) -> Tensor:
+    """``values`` as they are, or as float32 if they are 8-bit."""
     return values if values.is_floating_point() else values.float()
+
+
+def _stored_norm(length: int) -> float:
+    return MAP_RMS * math.sqrt(length)

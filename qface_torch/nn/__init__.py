@@ -3,10 +3,11 @@
 from .backbone import Backbone
 from .correlator import QuaternionCorrelator
 from .embedding import CallableEmbedding
+from .face_check import FaceCheck
 from .features import ColourProfile, OrientedGradients, Pixels
 from .ffnn import FFNN
 from .fourier import QuaternionFourier
-from .fuzzy import MaxProductFuzzy, ShortlistFuzzy
+from .fuzzy import MaxProductFuzzy
 from .gabor import GaborJets
 from .illumination import Equalize, HistogramTruncation, Homomorphic, TanTriggs
 from .lda import PCA, FuzzyLDA, PersonLikeness
@@ -15,6 +16,7 @@ from .parts import PartsCorrelator
 from .pose import PoseSearch
 from .quaternion_conv import QuaternionConv, QuaternionFrontEnd
 from .sface import SFaceNetwork
+from .shortlist_fuzzy import ShortlistFuzzy
 from .stage import Stage
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "CallableEmbedding",
     "ColourProfile",
     "Equalize",
+    "FaceCheck",
     "FuzzyLDA",
     "GaborJets",
     "HistogramTruncation",

@@ -78,7 +78,7 @@ class OrientedGradients(Stage):
         energy, contrast = oriented_energy(band, self.pooling, self.cell)
         # The flattest cells show the sensor's noise, which must not be stretched into texture.
         some = contrast[..., 1::4, :].flatten(2)
-        grain = some.kthvalue(1 + some.shape[-1] // 20).values[..., None, None]
+        grain = some.topk(1 + some.shape[-1] // 20, largest=False).values[..., -1:, None]
         cells = (energy / (contrast + grain + self.noise) + 1e-4).sqrt()
         level = torch.lerp(cells.mean(PIXELS, keepdim=True), blur(cells, 3.0), self.centring)
         return (cells - level).reshape(*images.shape[:-3], *cells.shape[1:])

@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import require
-from .parts import Comparison
 from .stage import Count, NonNegative, Positive, Stage, fitted
 
 UNKNOWN = -1
@@ -176,35 +175,3 @@ def cohort_margin(scores: Tensor, cohort: int, stand_in: Callable[[], Tensor]) -
     level = stand_in()
     excess = torch.where(ranked.isfinite(), ranked - level, 0).sum(1, keepdim=True)
     return scores - level - excess / max(cohort, 1)
-
-
-class ShortlistFuzzy(Stage):
-    """The closed-form layer of ``model=qface``, solved afresh over each probe's shortlist.
-
-    A person's output is their best peak, plus ``solve`` times their share of the closed-form
-    weights, plus ``appearance`` times their likeness. All three settings can be learned.
-    """
-
-    ridge: Positive = 0.15
-    solve: NonNegative = 0.3
-    appearance: NonNegative = 0.11
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.log_gains = nn.Parameter(torch.zeros(3))
-
-    def forward(self, comparison: Comparison, labels: Tensor, likeness: Tensor) -> Tensor:
-        """Outputs ``(B, people)``, for shortlists of ``labels`` ``(B, K)``."""
-        peaks, aligned, gram = comparison
-        (ridge, solve, appearance), people = self.log_gains.exp(), likeness.shape[1]
-        # The bent references' products are positive definite, so a plain ridge is safe.
-        weights = ridge_solve(gram, aligned[..., None], self.ridge * ridge)[..., 0]
-        shares = sum_by_person(weights, labels, people)
-        # Any face needs about the same total, so only a share above the average says who it is.
-        present = sum_by_person(aligned.detach().abs(), labels, people).count_nonzero(1)[:, None]
-        shares = shares - shares.sum(1, keepdim=True) / present.clamp_min(1)
-        return (
-            max_by_person(peaks, labels, people)
-            + self.solve * solve * shares
-            + self.appearance * appearance * likeness
-        )

@@ -11,21 +11,29 @@ from .resample import blur, constant
 from .stage import Count, Natural, Positive, Stage
 
 MAP_RMS = 20.0  # the scale of the maps, chosen so that they round to 8 bits
+PATCH = 4  # cells: about the size of an eye
+DAMPING = 0.02  # the share of the mean energy below which a patch is mostly noise
+PLAIN_BLUR = 2.0  # cells: half a patch, which leaves its outline and none of its detail
 PROBES_AT_ONCE = 8  # keeps their patches in the processor's cache
 
 
 class Comparison(NamedTuple):
-    """A batch of probes, each against its own K references. All values are mean cosines."""
+    """A batch of probes, each against its own K references. All values are cosines."""
 
-    peaks: Tensor  # (B, K): each patch at its own best shift
+    peaks: Tensor  # (B, K): the mean of ``parts``
     aligned: Tensor  # (B, K): the probe against each reference bent to fit it
     gram: Tensor  # (B, K, K): those bent references against each other
+    parts: Tensor  # (B, K, rows, columns): each patch at its own best shift
 
     def only(self, usable: Tensor) -> "Comparison":
         """As if the references outside the ``(B, K)`` mask had not been compared."""
         least = self.peaks.masked_fill(~usable, 1).amin(1, keepdim=True)
-        gram = self.gram * (usable[:, :, None] & usable[:, None])
-        return Comparison(torch.where(usable, self.peaks, least), self.aligned * usable, gram)
+        return Comparison(
+            peaks=torch.where(usable, self.peaks, least),
+            aligned=self.aligned * usable,
+            gram=self.gram * (usable[:, :, None] & usable[:, None]),
+            parts=self.parts.masked_fill(~usable[:, :, None, None], -1),
+        )
 
 
 def standardised(maps: Tensor) -> Tensor:
@@ -33,17 +41,22 @@ def standardised(maps: Tensor) -> Tensor:
     return maps * (MAP_RMS * (maps.square().mean((1, 2, 3), keepdim=True) + 1e-12).rsqrt())
 
 
-def plainness(maps: Tensor) -> Tensor:
-    """How well the patches of each map match a blurred copy of it, ``(B, 1)``.
+def patch_plainness(maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Each patch's cosine with a blurred copy of its map, and its energy, where 1 is the average.
 
-    Blurring leaves what any face in such a picture would share, so this is close to the peak that
-    a stranger reaches: high for a head on a plain wall, low for a tight crop.
+    Blurring leaves what any face in such a picture would share, so the cosine is close to the peak
+    that a stranger reaches. ``(B, C, h, w)`` standardised maps give two ``(B, h / 4, w / 4)``.
     """
-    smooth = blur(maps, 2.0)
+    smooth = blur(maps, PLAIN_BLUR)
     products = torch.stack([maps * smooth, maps * maps, smooth * smooth], 1).mean(2)
-    both, own, blurred = F.avg_pool2d(products, 4, ceil_mode=True).unbind(1)
-    floor = 0.02 * MAP_RMS**2
-    return (both * ((own + floor) * (blurred + floor)).rsqrt()).mean((1, 2))[:, None]
+    shared, own, blurred = F.avg_pool2d(products, PATCH, ceil_mode=True).unbind(1)
+    floor = DAMPING * MAP_RMS**2
+    return shared * ((own + floor) * (blurred + floor)).rsqrt(), own / MAP_RMS**2
+
+
+def plainness(maps: Tensor) -> Tensor:
+    """The mean of :func:`patch_plainness`, ``(B, 1)``: high for a head on a plain wall."""
+    return patch_plainness(maps)[0].mean((1, 2))[:, None]
 
 
 class PartsCorrelator(Stage):
@@ -53,10 +66,10 @@ class PartsCorrelator(Stage):
     ``damping`` quietens patches with less than that share of the mean energy.
     """
 
-    patch: Count = 4
+    patch: Count = PATCH
     reach_down: Natural = 3
     reach_across: Natural = 3
-    damping: Positive = 0.02
+    damping: Positive = DAMPING
 
     def forward(self, probes: Tensor, references: Tensor, chosen: Tensor) -> Comparison:
         """Compare ``(B, C, h, w)`` probes with the ``chosen`` ``(B, K)`` of ``references``.
@@ -67,48 +80,59 @@ class PartsCorrelator(Stage):
             self.patch <= min(probes.shape[2:]),
             f"a patch of {self.patch} cells does not fit a map of {tuple(probes.shape[2:])}",
         )
-        probes, references = self._padded(probes), self._padded(references)
-        fixed = self._windows(references)[:, :, :, self.reach_down, self.reach_across]
-        fixed = fixed.flatten(3).flatten(1, 2)  # (N, parts, D)
+        probes = self._padded(probes)
+        references = self._padded(references)
+        patches = self._windows(references)[:, :, :, self.reach_down, self.reach_across].flatten(3)
+        if len(probes) <= PROBES_AT_ONCE:
+            return self._compare(probes, chosen, references, patches)
         batches = zip(probes.split(PROBES_AT_ONCE), chosen.split(PROBES_AT_ONCE), strict=True)
-        results = [self._compare(some, theirs, references, fixed) for some, theirs in batches]
+        results = [self._compare(some, theirs, references, patches) for some, theirs in batches]
         return Comparison(*map(torch.cat, zip(*results, strict=True)))
 
     def _compare(
-        self, probes: Tensor, chosen: Tensor, references: Tensor, fixed: Tensor
+        self, probes: Tensor, chosen: Tensor, references: Tensor, patches: Tensor
     ) -> Comparison:
-        lines = _lines(
-            probes.shape[1:3], self.patch, (self.reach_down, self.reach_across), probes.device
-        )
-        (count, choices), shifts = (
-            chosen.shape,
-            (2 * self.reach_down + 1) * (2 * self.reach_across + 1),
-        )
-        parts = len(lines) // shifts
-        moved = self._windows(probes).reshape(count, parts, shifts, -1)
-        part = torch.arange(parts, device=probes.device)
-        fixed = fixed.flatten(0, 1).index_select(
-            0, (chosen[:, None] * parts + part[:, None]).flatten()
-        )
-        fixed = fixed.view(count, parts, choices, -1).to(probes.dtype)
-        gains = self._gains(moved)
-        planes = ((moved @ fixed.mT) * gains).view(count, parts, shifts, choices)
-        # Channels-last pooling finds each peak and its place five times sooner than max() does.
-        peaks, best = F.max_pool2d(planes.permute(0, 3, 1, 2), (1, shifts), return_indices=True)
-        peaks = (peaks * self._gains(fixed).transpose(1, 2)).mean((2, 3))
+        """``probes`` and ``references`` are padded. ``patches`` is ``(N, rows, columns, D)``."""
+        count, choices = chosen.shape
+        grid = patches.shape[1:3]
+        parts = grid.numel()
+        shifts = (2 * self.reach_down + 1) * (2 * self.reach_across + 1)
 
-        # Where a reference's patch found the probe at +d, the probe's patch finds it near −d.
-        starts = F.embedding(best[..., 0], lines)
-        starts += (chosen * references.shape[1] * references.shape[2])[:, :, None, None]
-        runs = references.flatten().unfold(0, self.patch * probes.shape[3], probes.shape[3])
-        bent = (
-            runs.index_select(0, starts.flatten()).view(count, choices, parts, -1).to(probes.dtype)
+        moved = self._windows(probes).reshape(count, parts, shifts, -1)
+        gains = self._gains(moved)
+        wanted = chosen[:, None] * parts + torch.arange(parts, device=probes.device)[:, None]
+        fixed = patches.flatten(0, 2).index_select(0, wanted.flatten())
+        fixed = fixed.view(count, parts, choices, -1).to(probes.dtype)
+        planes = (moved @ fixed.mT) * gains  # (B, parts, shifts, K)
+        # Channels-last pooling finds each peak and its place five times sooner than max() does.
+        peaks, places = F.max_pool2d(planes.permute(0, 3, 1, 2), (1, shifts), return_indices=True)
+        peaks = peaks * self._gains(fixed).transpose(1, 2)  # (B, K, parts, 1)
+
+        bent = self._bent(references, chosen, places[..., 0], probes.dtype)
+        unshifted = shifts // 2
+        still = (moved[:, :, unshifted] * gains[:, :, unshifted]).view(count, 1, -1)
+        return Comparison(
+            peaks=peaks.mean((2, 3)),
+            aligned=(still @ bent.mT)[:, 0] / parts,
+            gram=bent @ bent.mT / parts,
+            parts=peaks.reshape(count, choices, *grid),
         )
-        bent = (
-            bent * self._gains(bent) if bent.requires_grad else bent.mul_(self._gains(bent))
-        ).flatten(2)
-        still = (moved[:, :, shifts // 2] * gains[:, :, shifts // 2]).view(count, 1, -1)
-        return Comparison(peaks, (still @ bent.mT)[:, 0] / parts, bent @ bent.mT / parts)
+
+    def _bent(
+        self, references: Tensor, chosen: Tensor, places: Tensor, dtype: torch.dtype
+    ) -> Tensor:
+        """``(B, K, parts × D)``: each reference's unit patches, moved to where the probe has them.
+
+        Where a reference's patch found the probe at +d, the probe's patch finds it near −d.
+        """
+        _, height, width, channels = references.shape
+        reach = (self.reach_down, self.reach_across)
+        starts = F.embedding(places, _lines((height, width), self.patch, reach, places.device))
+        starts += (chosen * (height * width))[:, :, None, None]
+        lines = references.flatten().unfold(0, self.patch * channels, channels)
+        bent = lines.index_select(0, starts.flatten()).view(*places.shape, -1).to(dtype)
+        gains = self._gains(bent)
+        return (bent * gains if bent.requires_grad else bent.mul_(gains)).flatten(2)
 
     def _padded(self, maps: Tensor) -> Tensor:
         """Channels last, so that each row of a patch is one run of memory."""

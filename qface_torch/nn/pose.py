@@ -12,29 +12,49 @@ from .resample import blur, constant, gaussian_matrix, project
 from .stage import Natural, NonNegative, Positive, Stage
 
 Size = tuple[int, int]
-Grid = tuple[tuple[float, ...], tuple[float, ...], tuple[float, ...]]
-STILL: Grid = ((0.0,), (1.0,), (0.0,))
 
-ROUGH_STEP, FINE_STEP = 4.0, 2.6  # cells between the points of a sketch
-ROUGH_FADE, FINE_FADE = 0.8, 1.5  # σ of a sketch's fade, in half widths
-RELUCTANCE = 0.01  # the cosine that a pose gives up for each setting at its extreme
-SOFTNESS = 0.03  # in cosine
-CROWD = 24  # the rank of a reference that is surely someone else's
-NUDGES = (0, -1, 1)  # cells
+
+class Grid(NamedTuple):
+    """The poses to try: every mix of an angle, a zoom, a shift across and a shift down."""
+
+    angles: tuple[float, ...] = (0.0,)
+    zooms: tuple[float, ...] = (1.0,)
+    shifts: tuple[float, ...] = (0.0,)
+
+
+ROUGH_STEP = 4.0  # cells between the points of a rough sketch
+ROUGH_BLUR = 0.35 * ROUGH_STEP  # σ in cells, so that neighbouring points just overlap
+ROUGH_FADE = 0.8  # σ of its fade toward the edges, in half widths
+FINE_STEP = 2.6  # the same three, for the sketch that a template stores
+FINE_BLUR = 0.38 * FINE_STEP
+FINE_FADE = 1.5
+POSE_PENALTY = 0.01  # the cosine that a pose loses for an extreme angle, or an extreme zoom
+SHIFT_PENALTY = 0.3  # the share of that which an extreme shift loses
+TEMPERATURE = 0.03  # in cosine, of the soft choice among poses
+IMPOSTOR_RANK = 24  # the rank of a reference that is surely someone else's
+NUDGES = (0, -1, 1)  # cells, along each axis
+# Of the nine pairs of nudges, those along one axis at most. The first is no nudge.
+STRAIGHT = tuple(n for n, pair in enumerate(itertools.product(NUDGES, NUDGES)) if 0 in pair)
 
 
 class Posed(NamedTuple):
+    """Probes after the pose search."""
+
     maps: Tensor  # (B, C, h, w)
-    sketches: Tensor  # (B, 6, C, h', w'): as given; posed; posed and nudged up, down, left, right
+    sketches: Tensor  # (B, 6, C, h', w'): as given; posed; posed and nudged in four directions
 
 
 class PoseSearch(Stage):
     """Turn, zoom and shift each ``(B, C, h, w)`` feature map to suit the references.
 
-    Every pose on the grid (``angles`` in degrees, ``shifts`` in cells along each axis) is tried
-    on rough sketches of the maps. The ``tries`` best references each propose a pose, and finer
-    sketches pick one of those if it beats no change by ``margin``. A map that already suits one
-    reference better than the crowd, by ``decisive``, is left alone.
+    Every pose on a grid is tried on rough sketches of the maps. The best references each propose
+    a pose, and finer sketches choose among those.
+
+    Args:
+        angles, zooms, shifts: the grid, in degrees, factors, and cells along each axis.
+        tries: how many references propose a pose. 0 turns the search off.
+        margin: the cosine by which a pose must beat no change.
+        decisive: a map that suits one reference better than an impostor by this is left alone.
     """
 
     angles: tuple[float, ...] = (-11.0, 0.0, 11.0)
@@ -46,45 +66,52 @@ class PoseSearch(Stage):
 
     def anchors(self, maps: Tensor) -> tuple[Tensor, Tensor]:
         """What ``forward`` needs of the references: their rough and their fine sketches."""
-        return _rough_sketches(maps, STILL)[:, 0], sketch(maps).flatten(1)
+        return _rough_sketches(maps, Grid())[:, 0], sketch(maps).flatten(1)
 
     def forward(
         self, maps: Tensor, rough: Tensor, fine: Tensor, barred: Tensor | None = None
     ) -> Posed:
         """``barred`` is a ``(B, references)`` mask of those that a map may not use."""
-        given = sketch(maps.detach(), NUDGES)  # (B, 9, C, h', w')
-        cosines = _cosines(given[:, :1], fine, barred)[:, 0]
-        ranked = cosines.topk(min(CROWD, len(fine))).values
-        searched = (ranked[:, 0] - ranked[:, -1].clamp_min(0) < self.decisive).nonzero()[:, 0]
-        posed = given
-        if self.tries and len(searched):
-            some, barred = maps[searched], None if barred is None else barred[searched]
-            points = self._proposals(some.detach(), rough, barred)
-            moved = F.grid_sample(some, points, align_corners=False).unflatten(3, maps.shape[2:])
-            sketches = sketch(moved.detach().transpose(1, 2), NUDGES)  # (S, tries, 9, C, h', w')
-            merit, best = _cosines(sketches[:, :, 0], fine, barred).amax(2).max(1)
-            better = (merit > ranked[searched, 0] + self.margin).nonzero()[:, 0]
-            maps = maps.index_copy(0, searched[better], moved[better, :, best[better]])
-            posed = given.index_copy(0, searched[better], sketches[better, best[better]])
-        return Posed(maps, torch.cat([given[:, :1], posed[:, :4], posed[:, 6:7]], 1))
+        sketches = sketch(maps.detach(), NUDGES)  # (B, 9, C, h', w')
+        given = sketches[:, :1]
+        ranked = _cosines(given, fine, barred)[:, 0].topk(min(IMPOSTOR_RANK, len(fine))).values
+        unposed = ranked[:, 0]
+        impostor = ranked[:, -1].clamp_min(0)
+        unsure = (unposed - impostor < self.decisive).nonzero()[:, 0]
+        if self.tries and len(unsure):
+            barred = None if barred is None else barred[unsure]
+            proposals = self._proposals(maps[unsure], rough, barred)  # (S, tries, C, h, w)
+            cosines = _cosines(sketch(proposals.detach()), fine, barred)
+            posed, best = cosines.amax(2).max(1)
+            improved = (posed > unposed[unsure] + self.margin).nonzero()[:, 0]
+            if len(improved):
+                winners = proposals[improved, best[improved]]
+                maps = maps.index_copy(0, unsure[improved], winners)
+                sketches = sketches.index_copy(
+                    0, unsure[improved], sketch(winners.detach(), NUDGES)
+                )
+        return Posed(maps, torch.stack([given[:, 0], *(sketches[:, n] for n in STRAIGHT)], 1))
 
     def _proposals(self, maps: Tensor, rough: Tensor, barred: Tensor | None) -> Tensor:
-        """A sampling grid ``(B, tries, h × w, 2)`` for each proposed pose."""
-        grid = (self.angles, self.zooms, self.shifts)
-        transforms, departure = (t.to(maps) for t in poses(grid, maps.shape[-2:]))
-        matches = project(_rough_sketches(maps, grid), rough).sub_(
-            departure[:, None], alpha=RELUCTANCE
-        )
-        best = matches.amax(1)
-        best = best if barred is None else best.masked_fill(barred, -1)
-        best = best.topk(min(self.tries, len(rough))).indices
+        """``(B, tries, C, h, w)``: each map in the pose that each of its best references asks."""
+        size = maps.shape[-2:]
+        grid = Grid(self.angles, self.zooms, self.shifts)
+        transforms, departures = (table.to(maps) for table in poses(grid, size))
+        cosines = project(_rough_sketches(maps.detach(), grid), rough)  # (B, poses, references)
+        cosines.sub_(departures[:, None], alpha=POSE_PENALTY)
+        merits = cosines.amax(1)
+        if barred is not None:
+            merits = merits.masked_fill(barred, -1)
+        proposers = merits.topk(min(self.tries, len(rough))).indices
         # A soft choice lands between the points of the grid.
-        votes = (matches.take_along_dim(best[:, None], 2) / SOFTNESS).softmax(1)
-        proposed = (votes.mT @ transforms.flatten(1)).view(*best.shape, 2, 3)
-        return (proposed @ _cell_centres(maps.shape[-2:], maps.dtype, maps.device)).mT
+        votes = (cosines.take_along_dim(proposers[:, None], 2) / TEMPERATURE).softmax(1)
+        proposed = (votes.mT @ transforms.flatten(1)).view(*proposers.shape, 2, 3)
+        points = (proposed @ _cell_centres(size, maps.dtype, maps.device)).mT
+        return F.grid_sample(maps, points, align_corners=False).unflatten(3, size).transpose(1, 2)
 
 
 def _cosines(sketches: Tensor, fine: Tensor, barred: Tensor | None) -> Tensor:
+    """``(B, n, references)``, for ``n`` sketches of each probe."""
     cosines = project(sketches.flatten(2), fine)
     return cosines if barred is None else cosines.masked_fill(barred[:, None], -1)
 
@@ -102,11 +129,9 @@ def sketch(maps: Tensor, nudges: tuple[int, ...] = (0,)) -> Tensor:
     There is one of unit length for each pair of ``nudges``: ``(..., nudges², C, h', w')``.
     """
     rows, columns = (_sketch_matrix(n, nudges, maps.dtype, maps.device) for n in maps.shape[-2:])
-    small = (
-        (rows @ (maps @ columns.T))
-        .unflatten(-1, (len(nudges), -1))
-        .unflatten(-3, (len(nudges), -1))
-    )
+    small = rows @ (maps @ columns.T)
+    small = small.unflatten(-1, (len(nudges), -1))
+    small = small.unflatten(-3, (len(nudges), -1))  # (..., C, nudge down, h', nudge across, w')
     small = small.movedim((-4, -2), (-5, -4)).flatten(-5, -4)
     return small / (torch.linalg.vector_norm(small, dim=(-3, -2, -1), keepdim=True) + 1e-12)
 
@@ -115,8 +140,9 @@ def sketch(maps: Tensor, nudges: tuple[int, ...] = (0,)) -> Tensor:
 def _sketch_matrix(
     length: int, nudges: tuple[int, ...], dtype: torch.dtype, device: torch.device
 ) -> Tensor:
+    """``(nudges × points, length)``: one axis of :func:`sketch`."""
     points = max(1, round(length / FINE_STEP))
-    weights = gaussian_matrix(length, points, 0.38 * FINE_STEP, 1.0, dtype, device)
+    weights = gaussian_matrix(length, points, FINE_BLUR, 1.0, dtype, device)
     weights = weights * _fade(points, FINE_FADE).to(weights)[:, None]
     return torch.cat([weights.roll(nudge, 1) for nudge in nudges])
 
@@ -128,7 +154,7 @@ def _fade(points: int, width: float) -> Tensor:
 def _rough_sketches(maps: Tensor, grid: Grid) -> Tensor:
     """``(B, poses, D)`` unit vectors. All maps share the sampling, so it is one sparse product."""
     count, channels, height, width = maps.shape
-    smooth = blur(maps, 0.35 * ROUGH_STEP).reshape(count * channels, -1).T.contiguous()
+    smooth = blur(maps, ROUGH_BLUR).reshape(count * channels, -1).T.contiguous()
     cells, weights = _sampling(grid, (height, width), maps.dtype, maps.device)
     samples = F.embedding_bag(cells.flatten(0, 1), smooth, per_sample_weights=weights, mode="sum")
     posed = samples.view(*cells.shape[:2], count, channels).permute(2, 0, 1, 3).flatten(2)
@@ -138,14 +164,16 @@ def _rough_sketches(maps: Tensor, grid: Grid) -> Tensor:
 @constant
 def poses(grid: Grid, size: Size) -> tuple[Tensor, Tensor]:
     """Each pose as an ``affine_grid`` matrix for a map of ``size``, and how far it departs."""
-    angles, zooms, shifts = grid
-    table = torch.tensor(list(itertools.product(angles, map(math.log, zooms), shifts, shifts)))
-    angle, zoom = table[:, 0].deg2rad(), table[:, 1].exp()
-    cos, sin = zoom * angle.cos(), zoom * angle.sin()
-    in_cells = torch.stack([cos, -sin, table[:, 2], sin, cos, table[:, 3]], 1).view(-1, 2, 3)
+    mixes = itertools.product(grid.angles, map(math.log, grid.zooms), grid.shifts, grid.shifts)
+    table = torch.tensor(list(mixes))
+    degrees, log_zoom, across, down = table.T
+    cos = log_zoom.exp() * degrees.deg2rad().cos()
+    sin = log_zoom.exp() * degrees.deg2rad().sin()
+    in_cells = torch.stack([cos, -sin, across, sin, cos, down], 1).view(-1, 2, 3)
     half = torch.tensor([size[1] / 2, size[0] / 2, 1])
-    departure = (table / table.abs().amax(0).clamp_min(1e-9)).square()
-    return in_cells * half / half[:2, None], departure @ table.new_tensor([1, 1, 0.3, 0.3])
+    extremeness = (table / table.abs().amax(0).clamp_min(1e-9)).square()
+    departures = extremeness @ table.new_tensor([1, 1, SHIFT_PENALTY, SHIFT_PENALTY])
+    return in_cells * half / half[:2, None], departures
 
 
 @constant

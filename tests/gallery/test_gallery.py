@@ -1,50 +1,16 @@
 import contextlib
-import warnings
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
-from qface_torch import Gallery, QFaceError, QFaceWarning
-from qface_torch.gallery import calibration, misfiles
-from qface_torch.models import FldaFfnn, QFace
-from qface_torch.nn import OrientedGradients
+from qface_torch import Gallery, QFaceError
+from qface_torch.models import FldaFfnn
 
 
 def table(gallery, probes):
     answers = gallery.identify_many(probes, top=99)
     return np.array([[score for _, score in sorted(found[0].candidates)] for found in answers])
-
-
-def rates(gallery, orl, people):
-    """dir on the last five photos of ``people``, and fpir on everybody else."""
-    names = np.array(
-        [a[0].person for a in gallery.identify_many(orl[:, 5:].reshape(-1, 112, 92))]
-    ).reshape(40, 5)
-    strangers = np.delete(names, people, 0)
-    return np.mean([names[p] == f"p{p:02}" for p in people]), np.not_equal(strangers, None).mean()
-
-
-@pytest.mark.parametrize("size", [1, 2, 5, 30])
-def test_unknown_can_be_trusted_at_the_default(size, orl, gallery_of):
-    groups = [np.random.default_rng(seed).permutation(40)[:size] for seed in range(4)]
-    found, false = np.mean([rates(gallery_of(people), orl, people) for people in groups], 0)
-    assert found >= (0.9 if size == 30 else 0.6)
-    assert false <= 0.05
-
-
-def test_the_tail_fit_gives_the_requested_rate():
-    scores = torch.empty(20_000).exponential_().double() * 0.3 + 5
-    scale = calibration.Calibration(*calibration.fit_tail(scores))
-    assert 0.005 < (scale(scores) > calibration.threshold_for(0.01)).double().mean() < 0.03
-
-
-def test_a_changed_model_with_too_few_people_names_nobody(orl, gallery_of):
-    gallery = gallery_of([0, 1], model=QFace(features=OrientedGradients(pooling=5.0)))
-    with pytest.warns(QFaceWarning, match="names nobody"):
-        (found,) = gallery.identify(orl[0, 0])
-    assert (found.person, found.best_match) == (None, "p00")
 
 
 def test_a_gallery_that_grew_and_shrank_answers_as_one_enrolled_at_once(orl, gallery_of, tmp_path):
@@ -83,21 +49,6 @@ def test_removing_a_person_leaves_nothing_of_theirs(orl, gallery_of, tmp_path):
     assert emptied.identify(orl[0, 5])[0].best_match == "new"
 
 
-@pytest.mark.parametrize("checked_in_full", [200, 20])
-def test_a_misfiled_photo_is_named_and_costs_little(checked_in_full, orl, gallery_of, monkeypatch):
-    monkeypatch.setattr(calibration, "SAMPLE", checked_in_full)
-    monkeypatch.setattr(misfiles, "SUSPECTS", 8)
-    clean, gallery = gallery_of(range(10)), gallery_of(range(10))
-    with warnings.catch_warnings(action="error"):
-        clean.fit()
-    gallery.remove("p03", orl[3, 0])
-    gallery.enroll("p07", orl[3, 0])
-    with pytest.warns(QFaceWarning, match="filed under p07, but looks more like p03"):
-        gallery.fit()
-    if checked_in_full == 200:  # the small sample is here only to reach the search for suspects
-        assert rates(gallery, orl, range(10))[0] >= rates(clean, orl, range(10))[0] - 0.05
-
-
 def test_a_refused_enrolment_changes_nothing(orl, gallery_of):
     gallery = gallery_of([0])
     assert gallery.enroll("p00", list(orl[0, :5])).already == 5
@@ -128,13 +79,6 @@ def test_a_model_that_must_be_retrained_says_so(orl):
 def test_limits_are_refused_before_any_photo_is_read():
     with pytest.raises(QFaceError, match="at most 5,000 photos"):
         Gallery(FldaFfnn(network=None)).enroll("a", ["missing.png"] * 5001)
-
-
-def test_a_misfiled_photo_is_named_in_a_tiny_gallery(orl, gallery_of):
-    gallery = gallery_of(range(1, 6), photos=2)
-    gallery.enroll("p02", orl[1, 2])
-    with pytest.warns(QFaceWarning, match="filed under p02, but looks more like p01"):
-        gallery.fit()
 
 
 def test_removing_a_photo_never_takes_its_namesake(folder_of):

@@ -9,7 +9,7 @@ from torchvision.transforms.v2 import functional as T
 from qface_torch import Gallery, models, nn
 from qface_torch.data.heads import Head
 from qface_torch.data.images import frame
-from qface_torch.models import qface
+from qface_torch.models import qface, sketch_search
 from qface_torch.training.network import NetworkTrainer
 
 LEAST = {"qface": 0.99, "quaternion_fuzzy": 0.93, "flda_ffnn": 0.95}
@@ -78,13 +78,15 @@ def test_qface_answers_alike_through_its_paths_for_large_galleries(orl, gallery_
     probes = list(orl[:, 7])
     expected = best(gallery_of(range(40)), probes)
     assert (best(gallery_of(range(40), model=models.QFace(screen=400)), probes) == expected).all()
-    for name, size in {"POOL": 64, "CHUNK": 48, "ANCHORS": 50}.items():
-        monkeypatch.setattr(qface, name, size)
+    monkeypatch.setattr(sketch_search, "POOL", 64)
+    monkeypatch.setattr(sketch_search, "CHUNK", 48)
+    monkeypatch.setattr(qface, "ANCHORS", 50)
     assert (best(gallery_of(range(40)), probes) == expected).all()
 
 
 def test_leaving_a_person_out_is_close_to_never_enrolling_them(orl, gallery_of):
-    whole, without = gallery_of(range(15)), gallery_of(range(1, 15))
+    model = models.QFace(check=None)
+    whole, without = gallery_of(range(15), model=model), gallery_of(range(1, 15), model=model)
     whole.fit(), without.fit()
     rows = torch.arange(5)
     masked = whole.model.score_without(rows, whole.model.labels)
