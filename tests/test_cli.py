@@ -1,5 +1,7 @@
 import csv
+import importlib.metadata
 import io
+import os
 import subprocess
 import sys
 
@@ -11,7 +13,7 @@ NAMES = ["007", "null", "unknown", "李明", "Doe, Jane", "=1+1", "[red]<b>x", "
 
 @pytest.fixture
 def team(qface, folder_of, orl, tmp_path):
-    done = qface("enroll", "team.qface", folder_of(NAMES, photos=5))
+    done = qface("enroll", "team.qface", folder_of(NAMES, photos=5), "--model=qface")
     assert (done.code, "ready-made crops" in done.err) == (0, True)
     for person in (*range(8), 30):
         Image.fromarray(orl[person, 5 if person == 0 else 7]).save(
@@ -75,6 +77,36 @@ def test_verify_remove_and_enrolling_twice(qface, team, tmp_path):
     )
 
 
+def test_verify_exits_2_for_trouble_and_keeps_each_score_beside_its_name(qface, team):
+    trouble = [
+        (team, "nobody", "people"),
+        (team, "007", "missing.png"),
+        ("no.qface", "a", "people"),
+    ]
+    assert [qface("verify", *arguments).code for arguments in trouble] == [2, 2, 2]
+    (row,) = qface("verify", team, "007", "probe, [3].png", "--format=json").json()
+    assert (row["claimed"], row["best_match"]) == ("007", "李明")
+    assert row["score"] < row["threshold"] < row["best_match_score"]
+    cells = qface("verify", team, "007", "probe, [3].png").out.split()
+    assert float(cells[cells.index("007") + 1]) == round(row["score"], 2)
+    assert float(cells[cells.index("李明") + 1]) == round(row["best_match_score"], 2)
+
+
+def test_standard_input_is_a_photo_and_csv_is_utf_8_on_any_console(team, tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "qface_torch", "identify", team, "-", "--format=csv"],
+        input=(tmp_path / "probe, [3].png").read_bytes(),
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+        check=True,
+    )
+    assert done.stdout.decode().splitlines()[1].startswith("'-,match,李明,")
+
+
+def test_the_version_is_the_packages(qface):
+    assert qface("--version").out == f"qface {importlib.metadata.version('qface-torch')}\n"
+
+
 def test_bad_photos_are_named_and_the_good_ones_kept(qface, folder_of):
     root = folder_of(["a", "b"])
     (root / "a/broken.jpg").write_bytes(b"")
@@ -116,6 +148,17 @@ def test_no_face_is_an_answer_not_an_error(qface, orl, scene, colour, tmp_path):
         ("identify team.qface people --top 0", "--top must be"),
         ("remove team.qface nobody", "nobody called"),
         ("identify team.qface", "required"),
+        ("identify team.qface people --min-face 0", "min_face must be"),
+        ("enroll team.qface people --model gabor", "--model was settled"),
+        ("enroll team.qface people --detector yunet", "--detector was settled"),
+        ("enroll new.qface people --model best", "no model called 'best'"),
+        ("enroll new.qface team.qface", "qface merge"),
+        ("enroll new.qface team.qface --person a", "qface merge"),
+        ("enroll people team.qface", "the gallery comes first"),
+        ("compare people/007/0.png people/007/1.png", "qface same"),
+        ("rename team.qface 007 null", "--join"),
+        ("merge team.qface team.qface", "--join"),
+        ("list team.qface --key-file nowhere", "the key file does not exist"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, cause, qface, team):
@@ -138,4 +181,12 @@ def test_identifying_imports_nothing_heavy(team, tmp_path):
     log = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path).stderr
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "torch" in imported
-    assert not imported & {"lightning", "hydra", "matplotlib", "torchvision"}
+    assert not imported & {
+        "lightning",
+        "hydra",
+        "matplotlib",
+        "torchvision",
+        "scipy",
+        "av",
+        "fastapi",
+    }

@@ -73,4 +73,5 @@ def test_the_detector_can_be_replaced(orl, scene):
 def test_the_same_photo_always_gets_the_same_box(orl, scene):
     for face in orl[:8, 0]:
         pixels = np.array(scene((face, 200, 100, 2)))
-        assert len({tuple(Cascades()(pixels)) for _ in range(4)}) == 1
+        (faces,) = {tuple(Cascades()(pixels)) for _ in range(4)}
+        assert len(faces) == 1

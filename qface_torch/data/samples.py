@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..errors import QFaceError
 from .images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, Source, read_image
+from .videos import is_video
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Sample:
     box: tuple[int, int, int, int] | None = None
 
     def read(self, side: Side = DRAFT_SIDE) -> Picture:
+        if is_video(self.source):
+            raise QFaceError(f"{self.name}: is a video, not a photo; see `qface watch --help`")
         picture = read_image(self.source, side, self.name)
         if self.degrade:
             return Picture(self.degrade(picture.pixels), picture.scale, picture.size)

@@ -13,6 +13,7 @@ from .folders import find_photos, read_folder
 from .images import Encoded, Source, file_bytes, looks_like_image, source_name
 from .manifests import read_manifest
 from .samples import Sample
+from .videos import is_video
 
 Images = Source | Sample | Iterable[Source | Sample]
 UNNAMED = "<image>"
@@ -55,6 +56,7 @@ def samples_in(path: Path) -> list[Sample]:
     if path.is_dir():
         return read_folder(path)
     require_no_gallery(path)
+    require(not is_video(path), f"{path}: is a video; say whose it is with --person")
     require(not looks_like_image(path), f"{path}: is a photo; say whose it is with --person")
     samples = read_manifest(path)
     enrolled = [sample for sample in samples if sample.split != "test"]

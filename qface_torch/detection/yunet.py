@@ -20,6 +20,7 @@ SURE = 0.88  # a confidence that a face on its side does not reach
 CERTAIN = 0.92  # and one that a face upside down does not
 UPRIGHT_LEAD = 0.01  # what another way up must beat the given one by, in confidence
 LARGEST = 260  # pixels across the largest face that the network finds
+WELL_SEEN = (48, 150)  # and the sizes at which its landmarks are at their best
 CROP_SHAPES = (0.6, 1.25)  # the least and the most width over height of a crop of one face
 FILLS = 0.8  # the share of its width that the face of a tight crop takes
 
@@ -78,14 +79,24 @@ class YuNet(Detector):
         """The faces that are upright once the picture is turned by ``quarters``."""
         shown = np.rot90(small, quarters)
 
-        def confirmed(proposals: list[Face]) -> list[Face]:
-            placed = [p.turned_back(quarters, small.shape).scaled(1 / zoom) for p in proposals]
-            return self._confirmed(pixels, placed)
+        def placed(faces: list[Face]) -> list[Face]:
+            return [face.turned_back(quarters, small.shape).scaled(1 / zoom) for face in faces]
 
-        faces = confirmed(views.plain(shown, PROPOSAL))
+        proposals = views.plain(shown, PROPOSAL)
+        faces = placed([face for face in proposals if self._seen_well(face)])
+        faces += self._confirmed(pixels, placed([p for p in proposals if not self._seen_well(p)]))
         if not faces or min(shown.shape[:2]) > LARGEST:
-            faces += confirmed(views.overview(shown, PROPOSAL))
+            large = placed(views.overview(shown, PROPOSAL))
+            new = [p for p in large if all(p.overlap(face) < SAME_FACE for face in faces)]
+            faces += self._confirmed(pixels, new)
         return _or_tight(_distinct(faces), pixels, quarters, self.threshold - TIGHT_ALLOWANCE)
+
+    def _seen_well(self, face: Face) -> bool:
+        """Whether the coarse pass saw the face as well as a close look would."""
+        certain = (face.confidence or 0) >= max(CERTAIN, self.threshold)
+        return (
+            certain and WELL_SEEN[0] <= face.size <= WELL_SEEN[1] and abs(face.tilt) < views.LEVEL
+        )
 
     def _confirmed(self, pixels: np.ndarray, proposals: list[Face]) -> list[Face]:
         return [face for p in proposals if (face := self.refine(pixels, p, self.threshold))]

@@ -16,6 +16,7 @@ import torch
 from ..data.images import Source
 from ..data.samples import Sample
 from ..data.sources import Images, each_sample, samples_in, samples_of
+from ..data.videos import is_video
 from ..detection import Aligner, Detect, Detector, Kind
 from ..errors import QFaceError, require, warn
 from ..models import Recogniser
@@ -204,8 +205,14 @@ class Gallery:
         require(len(samples), "no photos were given to enrol")
         self._state.require_changeable()
         self._state.require_room(len(samples))
-        pipeline = self.pipeline.settled_by(samples)
         result = Enrolment()
+        if any(is_video(sample.source) for sample in samples):
+            from ..video.frames import expand_videos
+
+            samples, result.refused = expand_videos(
+                self.pipeline.looking_for(min_face), samples, largest
+            )
+        pipeline = self.pipeline.settled_by(samples) if samples else self.pipeline
         shown = self.progress(samples, "enrolling", len(samples))
         offers, templates = encode_offers(pipeline.looking_for(min_face), shown, largest, result)
         return self.enroll_templates(offers, templates, pipeline.kind, result, partly=partly)

@@ -65,7 +65,7 @@ def session(model: Any, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = ERRORS_ONLY
-    options.enable_cpu_mem_arena = threads > 1  # an arena would keep the largest picture's memory
+    options.enable_mem_pattern = False  # it would keep a plan for every size of picture
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # So that 8-bit weights are turned into floats once, rather than at every run.
     options.add_session_config_entry("session.disable_quant_qdq", "1")

@@ -1,7 +1,6 @@
 """SFace's network (Zhong and others, 2021): a MobileNet from an aligned face to 128 numbers."""
 
 import functools
-import itertools
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -129,16 +128,21 @@ class SFaceNetwork(Stage):
     def _quickly(self, maps: Tensor, dtype: torch.dtype) -> Tensor:
         derived = self._cache()
         if dtype not in derived:
-            derived[dtype] = (
-                [_cast(layer.folded(), dtype) for layer in self.layers],
-                self.weight.to(dtype),
-            )  # type: ignore[operator]
-        layers, weight = derived[dtype]
+            derived[dtype] = self._folded(dtype)
+        layers, weight, bias = derived[dtype]
         maps = maps.to(dtype, memory_format=torch.channels_last)
         early = [_through(layers[:EARLY_LAYERS], few) for few in maps.split(EARLY_FACES)]
         maps = _through(layers[EARLY_LAYERS:], torch.cat(early) if len(early) > 1 else early[0])
-        flat = self.map_norm(maps).flatten(1).to(dtype)
-        return self.vector_norm(F.linear(flat, weight).float() + self.bias)
+        return F.linear(maps.flatten(1), weight).float() + bias
+
+    def _folded(self, dtype: torch.dtype) -> tuple[list[Folded], Tensor, Tensor]:
+        """The layers, and the linear layer's weight and bias with both its norms folded in."""
+        layers = [_cast(layer.folded(), dtype) for layer in self.layers]
+        cells = self.weight.shape[1] // len(self.map_norm.weight)
+        map_gain, map_offset = (part.repeat_interleave(cells) for part in self.map_norm.affine())
+        gain, offset = self.vector_norm.affine()
+        weight = (self.weight * map_gain).mul_(gain[:, None])
+        return layers, weight.to(dtype), (self.weight @ map_offset + self.bias) * gain + offset
 
     def _cache(self) -> dict[Any, Any]:
         """What was derived from the weights as they are now. Training or moving them empties it."""
@@ -149,8 +153,11 @@ class SFaceNetwork(Stage):
         return derived[1]
 
     def _tensors(self) -> list[Tensor]:
-        tables = ((part._parameters.values(), part._buffers.values()) for part in self.modules())
-        return [t for pair in tables for t in itertools.chain(*pair) if t is not None]
+        """``parameters()`` and ``buffers()``, without their cost of a tenth of one face's time."""
+        parts: list[Any] = [self]
+        for part in parts:
+            parts += part._modules.values()
+        return [t for part in parts for t in (*part._parameters.values(), *part._buffers.values())]
 
 
 def fastest_dtype() -> torch.dtype:
@@ -173,7 +180,13 @@ def _has_bfloat16() -> bool:
 def _through(layers: Sequence[Folded], maps: Tensor) -> Tensor:
     for weight, bias, slopes, stride in layers:
         groups = maps.shape[1] // weight.shape[1]
-        maps = F.conv2d(maps, weight, bias, stride, weight.shape[-1] // 2, groups=groups)
+        lone = not tracing() and len(maps) == 1 and maps.dtype == torch.bfloat16
+        if (
+            lone and weight.shape[-1] == 1
+        ):  # a convolution would spend longer reordering its weights
+            maps = F.linear(maps.permute(0, 2, 3, 1), weight.flatten(1), bias).permute(0, 3, 1, 2)
+        else:
+            maps = F.conv2d(maps, weight, bias, stride, weight.shape[-1] // 2, groups=groups)
         maps = F.prelu(maps, slopes.to(maps.dtype))
     return maps
 

@@ -1,5 +1,6 @@
 import errno
 import os
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -73,14 +74,43 @@ def test_a_kill_during_a_save_leaves_the_old_gallery_and_no_lock(file, gallery_o
     assert not list(file.parent.glob("*.partial"))
 
 
-def test_two_enrolments_at_once_both_take_effect(folder_of, tmp_path):
-    folders = [folder_of([name], root=name, first=n) for n, name in enumerate("ab")]
-    running = [
-        subprocess.Popen([sys.executable, "-m", "qface_torch", "enroll", tmp_path / "g.qface", f])
-        for f in folders
-    ]
-    assert [process.wait() for process in running] == [0, 0]
-    assert Gallery.load(tmp_path / "g.qface").people == ["a", "b"]
+def test_another_process_waits_for_the_lock_and_keeps_our_work(file, folder_of, orl):
+    script = (
+        "import sys, qface_torch.cli as c, qface_torch.gallery.storage as s; lock = s.locked;"
+        "s.locked = lambda path: (print('locking', flush=True), lock(path))[1]; c.main()"
+    )
+    command = [sys.executable, "-c", script, "enroll", file, folder_of(["theirs"], first=5)]
+    with Gallery.editing(file) as gallery:
+        other = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        assert other.stdout.readline() == "locking\n"
+        with pytest.raises(subprocess.TimeoutExpired):
+            other.wait(1)
+        gallery.enroll("ours", orl[6, 0])
+    other.communicate()
+    assert Gallery.load(file).people == ["ours", "p00", "p01", "theirs"]
+
+
+def test_a_shared_file_keeps_its_owner_and_mode_and_a_protected_one_is_kept(file, gallery_of):
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(file, *owner)
+    file.chmod(0o660)
+    gallery_of([2]).save(file)
+    status = file.stat()
+    assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (*owner, 0o660)
+    file.chmod(0o440)
+    with pytest.raises(QFaceError, match="write-protected"):
+        gallery_of([3]).save(file)
+    assert Gallery.load(file).people == ["p02"]
+
+
+def test_a_folder_that_cannot_be_synced_does_not_fail_the_save(file, gallery_of, monkeypatch):
+    def files_only(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", files_only)
+    gallery_of([2]).save(file)
+    assert Gallery.load(file).people == ["p02"]
 
 
 def test_a_stale_copy_does_not_overwrite_newer_work(file, orl):

@@ -49,6 +49,11 @@ def test_tiny_and_unequal_galleries_work_with_a_signed_preprocess(name, counts, 
     (found,) = gallery.identify(orl[30, 0])
     assert np.isfinite(found.score)
     assert found.person is None
+    last = len(counts) - 1
+    (own,) = gallery.identify(orl[last, 0], threshold=-1e6)
+    assert own.person == f"p{last}" or name == "flda_ffnn"  # whose network had one epoch
+    if len(counts) >= 4:  # below that, a changed model's best score is always 0
+        assert own.score > found.score
 
 
 @pytest.mark.parametrize("views", [None, [0, 30, 30, 0, 60, 0, -30]])
@@ -72,6 +77,27 @@ def test_qface_finds_tilted_and_resized_probes(orl, gallery_of):
     gallery, probes = gallery_of(range(40)), torch.from_numpy(orl[:, 6:7])
     moved = T.affine(probes, 12, [5, -6], 1.15, [0], T.InterpolationMode.BILINEAR)
     assert (best(gallery, list(moved)) == np.arange(40)).mean() >= 0.9
+
+
+def test_qface_tells_apart_by_colour_what_is_alike_in_grey(orl):
+    tints = np.array([[1, 0.7, 0.5], [0.5, 0.8, 1], [0.6, 1, 0.6]])
+    tints = tints / (tints @ [0.299, 0.587, 0.114])[:, None] * 0.7
+    gallery = Gallery("qface", calibrate=False)
+    gallery.threshold = 0
+    for number, tint in enumerate(tints):  # each has the others' photos too, in its own colour
+        gallery.enroll(f"p{number}", (orl[0, :3, ..., None] * tint).astype(np.uint8))
+    for number, tint in enumerate(tints):
+        assert (best(gallery, (orl[0, 5:, ..., None] * tint).astype(np.uint8)) == number).all()
+
+
+def test_qfaces_solve_widens_the_lead_of_the_right_person(orl, gallery_of):
+    def lead(**settings):
+        model = models.QFace(fuzzy=nn.ShortlistFuzzy(**settings))
+        gallery = gallery_of(range(20), photos=2, model=model, calibrate=False)
+        answers = gallery.identify_many(orl[:20, 7], top=2, threshold=0)
+        return np.mean([found[0].score - found[0].candidates[1].score for found in answers])
+
+    assert lead() > 1.1 * lead(solve=0.0)
 
 
 def test_qface_answers_alike_through_its_paths_for_large_galleries(orl, gallery_of, monkeypatch):
