@@ -16,8 +16,10 @@ from torch import Tensor
 from ..data.images import Source
 from ..data.samples import Sample
 from ..data.sources import each_sample
+from ..detection import Face
 from ..errors import QFaceError, require
 from .pipeline import Crop, Pipeline
+from .quality import flaws_of
 from .roster import Photo, Roster
 from .runtime import batches
 
@@ -33,6 +35,9 @@ class Offer(NamedTuple):
 
     photo: Photo
     digests: tuple[str, ...]
+
+    def having(self, flaws: str) -> "Offer":
+        return Offer(self.photo._replace(flaws=flaws), self.digests) if flaws else self
 
 
 @dataclass
@@ -50,13 +55,18 @@ class Enrolment:
     refused: list[QFaceError] = field(default_factory=list)
 
 
+def rivals_of(crop: Crop, others: Iterable[Face]) -> int:
+    """How many ``others`` in its photo could be the face that was meant."""
+    return sum(face.size >= COMPARABLE * crop.face.size for face in others)
+
+
 def enrolment_crop(pipeline: Pipeline, sample: Sample, largest: bool) -> tuple[Offer, Crop]:
     """The record and the crop of the one face in ``sample``."""
     picture = pipeline.read(sample)
     crop, others = pipeline.subject(sample, picture)
     if crop is None:
         raise NoSingleFace(f"{sample.name}: no face was found")
-    rivals = sum(face.size >= COMPARABLE * crop.face.size for face in others)
+    rivals = rivals_of(crop, others)
     if rivals and not (largest or sample.box):
         raise NoSingleFace(f"{sample.name}: shows {rivals + 1} faces; crop it, or use --largest")
     digests = sample.digests(picture)
@@ -75,8 +85,9 @@ def encode_offers(
         read = pipeline.map(partial(enrolment_crop, pipeline, largest=largest), batch)
         result.refused += [error for error in read if isinstance(error, QFaceError)]
         if usable := [pair for pair in read if not isinstance(pair, QFaceError)]:
-            offers += [offer for offer, _ in usable]
             crops = [crop for _, crop in usable]
+            flaws = flaws_of(crops, [offer.photo.view for offer, _ in usable])
+            offers += [offer.having(flaw) for (offer, _), flaw in zip(usable, flaws, strict=True)]
             templates.append(pipeline.model.compact(pipeline.encode(crops)))
     return offers, torch.cat(templates) if templates else pipeline.encode([])
 

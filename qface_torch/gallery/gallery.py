@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral, Real
@@ -22,13 +22,14 @@ from ..errors import QFaceError, require, warn
 from ..models import Recogniser
 from ..nn.stage import clone
 from ..text import person_name
-from . import archive, names, storage
+from . import archive, names, quality, storage
 from .calibration import threshold_for
 from .enrolment import Enrolment, Offer, encode_offers, same_photo, sift
 from .index import Index
 from .matches import Match
 from .pipeline import Pipeline
 from .roster import Photo
+from .runtime import Progress, no_progress
 from .sealing import Key, key_from
 from .snapshot import Snapshot
 from .specs import Supplied
@@ -91,7 +92,7 @@ class Gallery:
         self._lock = threading.RLock()
         self._key = key
         self._receipts: dict[Path, storage.Receipt] = {}  # the files as last loaded or saved
-        self.progress: Callable[[Any, str, int], Iterable[Any]] = _no_progress
+        self.progress: Progress = no_progress
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self)._of, (self._state, self._key)
@@ -247,6 +248,8 @@ class Gallery:
             self._state = replace(changed, pipeline=replace(state.pipeline, kind=kind))
         for warning in names.near_namesakes(state.roster.people, result.added):
             warn(warning)
+        for warning in quality.warnings(result.added):
+            warn(warning)
         return result
 
     def remove(self, person: str, photo: Source | None = None) -> int:
@@ -355,7 +358,7 @@ class Gallery:
         """What may keep this gallery from working, and what to do about each finding."""
         from .checking import check
 
-        return check(self.snapshot())
+        return check(self.snapshot(), self.progress)
 
     def snapshot(
         self,
@@ -475,7 +478,3 @@ def _threshold(state: State, fpir: float | None, threshold: float | None) -> flo
         return state.threshold
     fpir = state.fpir if fpir is None else fpir
     return threshold_for(fpir) if state.calibrated else state.index().threshold_for(fpir)
-
-
-def _no_progress(items: Any, description: str, total: int) -> Any:
-    return items

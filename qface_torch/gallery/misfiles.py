@@ -55,14 +55,20 @@ def warnings(
 
 
 def examine(
-    model: Recogniser, calibration: Calibration, rows: Tensor, impostors: Impostors
+    model: Recogniser,
+    calibration: Calibration,
+    rows: Tensor,
+    impostors: Impostors,
+    limit: float | None = None,
 ) -> Findings:
     """Look into those ``rows`` that match someone else too well for a stranger.
 
-    ``impostors`` is :func:`~qface_torch.gallery.calibration.as_impostors` of those rows.
+    ``impostors`` is :func:`~qface_torch.gallery.calibration.as_impostors` of those rows. "Too
+    well" is a score above ``limit``, which by default chance very seldom reaches.
     """
-    by_chance = math.log10(max(len(np.unique(impostors.people)), 1))  # the highest of so many
-    limit = max(SUSPICIOUS, by_chance + Estimator.outlier)
+    if limit is None:
+        by_chance = math.log10(max(len(np.unique(impostors.people)), 1))  # the highest of so many
+        limit = max(SUSPICIOUS, by_chance + Estimator.outlier)
     suspicious = impostors.scores > calibration.raw_score(limit)
     if not suspicious.any():
         return Findings([], [])

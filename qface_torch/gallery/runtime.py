@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
@@ -14,6 +14,8 @@ from ..errors import QFaceError
 
 T = TypeVar("T")
 R = TypeVar("R")
+# Yields the items of a long job, given with its description and length, and shows how far it is.
+Progress = Callable[[Any, str, int], Iterable[Any]]
 
 MOST_WORKERS = 8  # beyond this, Python's lock is the limit
 LARGEST_REUSED_BLOCK = 31 << 20  # bytes; just under glibc's limit
@@ -24,6 +26,10 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
+
+
+def no_progress(items: Any, description: str, total: int) -> Any:
+    return items
 
 
 def attempt_each(

@@ -1,0 +1,105 @@
+"""What makes a face a poor one to enrol. ``python -m benchmarks.everyday`` counts what it flags."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..detection import Face
+from .pipeline import Crop
+from .roster import Photo
+
+SMALLEST = 40  # pixels across a face
+DARKEST = 60  # the level of a face's lighter parts, of 255; well-lit dark skin is above 70
+SOFTEST = 0.85  # a face's curvature over its slope, as after a blur of 2% of its width
+NARROWEST = 0.48  # the eyes' distance over their height above the mouth: 1 from the front
+PATCH_HEIGHT = 32  # pixels from the brows to the chin, few enough to average noise away
+LISTED = 3  # poor photos that one enrolment warns of by name
+
+
+class Flaw(NamedTuple):
+    """How to tell the user of a flaw."""
+
+    fault: str
+    remedy: str
+
+
+FLAWS = {
+    "small": Flaw(f"is under {SMALLEST} pixels across", "taken closer, or not shrunk"),
+    "dark": Flaw("is dark", "with more light on the face"),
+    "blurred": Flaw("is blurred", "that is in focus"),
+    "turned": Flaw("is turned far to one side", "that faces the camera"),
+}
+
+
+def flaws_of(crops: Sequence[Crop], views: Sequence[str]) -> list[str]:
+    """For each crop, those of ``FLAWS`` that it has, between spaces.
+
+    A photo that is enrolled for a stated view is turned on purpose.
+    """
+    found = []
+    for crop, view, level, detail in zip(crops, views, *_levels_and_details(crops), strict=True):
+        flaws = []
+        if crop.face.size < SMALLEST:
+            flaws.append("small")
+        if level < DARKEST:
+            flaws.append("dark")
+        if detail < SOFTEST and not flaws:  # a small or dark face has no detail to judge
+            flaws.append("blurred")
+        if not view and _is_turned(crop.face):
+            flaws.append("turned")
+        found.append(" ".join(flaws))
+    return found
+
+
+def warnings(photos: Sequence[Photo]) -> list[str]:
+    """A line for each of the first few poor ``photos``, and one for all the rest."""
+    poor = [photo for photo in photos if photo.flaws]
+    named = poor if len(poor) <= LISTED + 1 else poor[:LISTED]
+    lines = []
+    for photo in named:
+        faults = " and ".join(FLAWS[flaw].fault for flaw in photo.flaws.split())
+        lines.append(f"{photo.name}: the face {faults}; it is enrolled, but may be of little help")
+    if rest := poor[len(named) :]:
+        counts = Counter(flaw for photo in rest for flaw in photo.flaws.split())
+        kinds = ", ".join(f"{number} {flaw}" for flaw, number in counts.most_common())
+        lines.append(f"{len(rest)} more photos are poor ({kinds}); `qface check` lists them")
+    return lines
+
+
+def _levels_and_details(crops: Sequence[Crop]) -> tuple[list[float], list[float]]:
+    """The light and the sharpness of the middle of each crop. Sharpness ignores contrast."""
+    _, height, width = crops[0].pixels.shape
+    rows = slice(round(height * 2 / 7), round(height * 6 / 7))
+    columns = slice(width // 4, width - width // 4)
+    green = [crop.pixels.numpy()[1, rows, columns] for crop in crops]
+    tall, wide = green[0].shape
+    down = min(PATCH_HEIGHT, tall)
+    across = max(3, round(wide * down / tall))
+    strip = cv2.resize(
+        np.concatenate(green), (across, down * len(crops)), interpolation=cv2.INTER_AREA
+    ).astype(np.float32)
+
+    def inner(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(crops), down, across)[:, 1:-1, 1:-1]
+
+    def mean_square(values: np.ndarray) -> np.ndarray:
+        return np.einsum("nij,nij->n", values, values) / values[0].size
+
+    patches = strip.reshape(len(crops), down, across)
+    means = patches.mean((1, 2))
+    spreads = np.sqrt(np.maximum(mean_square(patches) - means**2, 0))
+    slopes = mean_square(np.diff(patches, axis=1)) + mean_square(np.diff(patches, axis=2))
+    curvatures = mean_square(inner(cv2.Laplacian(strip, -1)))
+    return (means + spreads).tolist(), np.sqrt(curvatures / np.maximum(slopes, 1e-6)).tolist()
+
+
+def _is_turned(face: Face) -> bool:
+    """Whether the eyes have closed up, as in a profile. It takes landmarks to tell."""
+    if not face.landmarks:
+        return False
+    left_eye, right_eye, _, left_lip, right_lip = (complex(*point) for point in face.landmarks)
+    height = abs(left_lip + right_lip - left_eye - right_eye) / 2
+    return abs(right_eye - left_eye) < NARROWEST * height
