@@ -1,7 +1,22 @@
 """Face identification from a few photos a person, on a CPU, that says "unknown" to strangers."""
 
+from typing import TYPE_CHECKING, Any
+
 from .errors import QFaceError, QFaceWarning
+from .everyday import group, same
 from .gallery import Gallery, Match
 from .gallery.storage import rekey
 
-__all__ = ["Gallery", "Match", "QFaceError", "QFaceWarning", "rekey"]
+if TYPE_CHECKING:
+    from .video import Appearance
+
+__all__ = ["Appearance", "Gallery", "Match", "QFaceError", "QFaceWarning", "group", "rekey", "same"]
+
+
+def __getattr__(name: str) -> Any:
+    """Video is imported only when it is wanted."""
+    if name != "Appearance":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .video import Appearance
+
+    return Appearance

@@ -1,6 +1,8 @@
 """New files that hold faces or names: they replace nothing, and are for their owner alone."""
 
+import itertools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,9 +16,11 @@ def create_private(file: Path) -> BinaryIO:
 
 def free_path(wanted: Path) -> Path:
     """``wanted`` or, if that is taken, the first of ``name-2``, ``name-3``, … that is not."""
-    path = wanted
-    number = 1
-    while os.path.lexists(path):
-        number += 1
-        path = wanted.with_stem(f"{wanted.stem}-{number}")
-    return path
+    return next(path for path in numbered_paths(wanted) if not os.path.lexists(path))
+
+
+def numbered_paths(wanted: Path) -> Iterator[Path]:
+    """``wanted``, and then ``name-2``, ``name-3``, … without end."""
+    yield wanted
+    for number in itertools.count(2):
+        yield wanted.with_stem(f"{wanted.stem}-{number}")

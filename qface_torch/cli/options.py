@@ -32,9 +32,9 @@ def command(
     return parser
 
 
-def add_gallery(parser: Parser, name: str = "gallery") -> None:
+def add_gallery(parser: Parser, name: str = "gallery", purpose: str = "a .qface file") -> None:
     """The gallery's file, and what it takes to open it. ``name`` may be an option's."""
-    parser.add_argument(name, type=Path, help="a .qface file")
+    parser.add_argument(name, type=Path, help=purpose)
     parser.add_argument(
         "--stage",
         action="append",
@@ -55,14 +55,23 @@ def add_model(parser: Parser) -> None:
     parser.add_argument("--detector", choices=list(DETECTORS), help="by default, the model's own")
 
 
+def add_detect(parser: Parser) -> None:
+    parser.add_argument(
+        "--detect",
+        choices=("auto", "always", "never"),
+        default="auto",
+        help="whether to find faces, or take each picture as a ready-made crop",
+    )
+
+
 def add_min_face(parser: Parser) -> None:
     parser.add_argument(
         "--min-face", type=int, metavar="PIXELS", help="the width of the smallest face to look for"
     )
 
 
-def add_threshold(parser: Parser) -> None:
-    parser.add_argument("--fpir", type=float, help="the share of strangers that may get a name")
+def add_threshold(parser: Parser, fpir: str = "the share of strangers that may get a name") -> None:
+    parser.add_argument("--fpir", type=float, help=fpir)
     parser.add_argument("--threshold", type=float, help="the score to exceed; 2 is an fpir of 0.01")
 
 

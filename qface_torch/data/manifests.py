@@ -16,6 +16,7 @@ KNOWN = (*REQUIRED, "view", "split", "box")
 SPLITS = ("train", "test")
 MAX_BYTES = 100_000_000
 BOX = re.compile(r"(-?\d{1,9})\s+(-?\d{1,9})\s+(\d{1,9})\s+(\d{1,9})")
+UNNAMED_GROUP = re.compile(r"group-\d{3,}")
 CURLY_QUOTES = str.maketrans("‘’“”", "''\"\"")  # as spreadsheets correct them while one types
 
 
@@ -23,7 +24,8 @@ def read_manifest(file: Path) -> list[Sample]:
     """The rows of ``file``, with each path resolved beside it.
 
     A ``box`` is "x y width height" in the upright photo. Where there is such a column, rows with
-    no person are faces that nobody has named yet, and are skipped.
+    no person are faces that nobody has named yet, and are skipped. So are the numbered groups
+    of ``qface group``, unless the file names nobody else.
     """
     require(file.is_file(), f"{file}: no such file")
     require(file.stat().st_size <= MAX_BYTES, f"{file}: is over {MAX_BYTES:,} bytes")
@@ -38,8 +40,15 @@ def read_manifest(file: Path) -> list[Sample]:
     require(samples, f"{file}: no row names a person")
     if len(samples) < len(rows):
         warn(f"{file}: skipped {len(rows) - len(samples)} of {len(rows)} rows, with no person")
+    if any(sample.box for sample in samples):
+        samples = _without_unnamed_groups(file, samples)
     _warn_of_two_spellings(file, (sample.person for sample in samples))
     return samples
+
+
+def unnamed_group(number: int, total: int) -> str:
+    """What stands for a name in group ``number`` of ``total``. No such name begins another."""
+    return f"group-{number:0{max(3, len(str(total)))}}"
 
 
 def view_name(view: str) -> str:
@@ -48,6 +57,16 @@ def view_name(view: str) -> str:
         return f"{float(view.replace(',', '.').replace('−', '-')) + 0:g}"
     except ValueError:
         return view
+
+
+def _without_unnamed_groups(file: Path, samples: list[Sample]) -> list[Sample]:
+    groups = {sample.person for sample in samples if UNNAMED_GROUP.fullmatch(sample.person)}
+    named = [sample for sample in samples if sample.person not in groups]
+    if not named:
+        warn(f"{file}: no names were typed in, so each numbered group is taken as a person")
+    elif groups:
+        warn(f"{file}: skipped {len(groups)} of its groups, which still have a number for a name")
+    return named or samples
 
 
 def _rows(file: Path, text: str) -> Iterator[tuple[int, dict[str, str]]]:

@@ -25,12 +25,7 @@ def register(commands: Commands) -> None:
     add("photos", nargs="+", help="a folder with a sub-folder a person, or a manifest")
     add("--person", help="take the arguments as photos, videos or folders of this person")
     add("--largest", action="store_true", help="of several faces, use the largest or most central")
-    add(
-        "--detect",
-        choices=("auto", "always", "never"),
-        default="auto",
-        help="whether to find faces",
-    )
+    options.add_detect(parser)
     add("--fpir", type=float, help="the share of strangers that may get a name (default 0.01)")
     add("--like", type=Path, metavar="FILE", help="use the model, as trained, of this .qface file")
     options.add_model(parser)

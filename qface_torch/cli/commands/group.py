@@ -1,0 +1,95 @@
+"""``qface group``."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ...console import say, track
+from ...data.samples import Sample
+from ...errors import require
+from ...everyday.comparer import Comparer
+from ...everyday.grouping import Pile, sort_pile
+from ...gallery import Gallery
+from .. import options
+from ..options import Arguments, Commands
+from ..output import Row, count, print_rows
+
+COLUMNS = ("path", "person", "box")
+LISTED = 3  # photos with no face that are named
+
+
+def register(commands: Commands) -> None:
+    parser = options.command(commands, "group", run, "sort a pile of photos by person")
+    add = parser.add_argument
+    add("photos", nargs="+", help="photos, or folders of them")
+    options.add_gallery(parser, "--gallery", "a .qface file, to name the people whom it knows")
+    add("--sheet", type=Path, metavar="FILE", help="draw the groups in a .jpg or .png")
+    add("--into", type=Path, metavar="DIR", help="copy the photos into a folder for each group")
+    add("--link", action="store_true", help="with --into, make symbolic links instead of copies")
+    options.add_model(parser)
+    options.add_detect(parser)
+    options.add_threshold(parser, "the share of strangers that may be joined; less splits more")
+    options.add_min_face(parser)
+    options.add_format(parser)
+
+
+def run(arguments: Arguments) -> int:
+    from ...everyday.folders import write_folders
+    from ...everyday.sheets import require_sheet, write_sheets
+
+    if arguments.gallery is None and arguments.photos[0].endswith(".qface"):
+        arguments.gallery = Path(arguments.photos.pop(0))  # where the other commands have it
+    into = arguments.into
+    require(into or not arguments.link, "--link needs --into")
+    require(not into or into.is_dir() or not into.exists(), f"{into}: is not a folder")
+    if arguments.sheet:
+        require_sheet(arguments.sheet)
+    samples = _samples(arguments)
+    gallery: Gallery | None = arguments.gallery and options.load_gallery(arguments)
+    comparer = Comparer.of(
+        arguments.model, gallery, arguments.detect, arguments.detector, arguments.min_face
+    )
+    known = gallery.snapshot() if gallery else None
+    pile = sort_pile(samples, comparer, known, arguments.fpir, arguments.threshold, track)
+    for error in pile.refused:
+        say(f"error: {error}")
+    print_rows(_rows(pile, arguments.format), arguments.format, COLUMNS)
+    say(_summary(pile))
+    if arguments.sheet and pile.groups:
+        first, *more = write_sheets(pile.groups, arguments.sheet, track)
+        say(f"The contact sheet is {first}" + (f" to {more[-1]}." if more else "."))
+    if into:
+        write_folders(pile.groups, into, arguments.link, track)
+    return int(bool(pile.refused))
+
+
+def _samples(arguments: Arguments) -> list[Sample]:
+    """Each photo once, and none that an earlier run put into a folder within the pile."""
+    require(arguments.photos, "give the photos to group, after the gallery")
+    require(options.STANDARD_INPUT not in arguments.photos, "give files to group, not -")
+    samples = {os.path.abspath(s.name): s for s in options.photos_of(arguments.photos)}
+    if arguments.into:
+        output = os.path.abspath(arguments.into)
+        outside = [s for path, s in samples.items() if not Path(path).is_relative_to(output)]
+        return outside or list(samples.values())
+    return list(samples.values())
+
+
+def _rows(pile: Pile, style: str) -> Iterator[Row]:
+    """A manifest's paths are read from beside it, so the CSV's are whole: it may go anywhere."""
+    for group in pile.groups:
+        for face in group:
+            path = str(Path(face.path).absolute()) if style == "csv" else face.path
+            yield {"path": path, "person": group.person, "box": face.box, "known": group.known}
+
+
+def _summary(pile: Pile) -> str:
+    faces = count(sum(map(len, pile.groups)), "face")
+    known = sum(group.known for group in pile.groups)
+    text = f"Sorted {faces} into {count(len(pile.groups), 'group')}"
+    text += f", {known} of them named." if known else "."
+    if pile.faceless:
+        names = ", ".join(sample.name for sample in pile.faceless[:LISTED])
+        more = ", …" if len(pile.faceless) > LISTED else "."
+        text += f" No face was found in {count(len(pile.faceless), 'photo')}: {names}{more}"
+    return text
