@@ -1,0 +1,44 @@
+import cv2
+import pytest
+
+from qface_torch import QFaceError
+
+STRANGER = 30
+
+
+def times(result):
+    return [float(photo.name.rpartition("#t=")[2]) for photo in result.added]
+
+
+def test_a_clip_gives_a_few_sharp_different_frames_once(empty, shot, film, tmp_path):
+    sharp = [shot(("Ada", photo, 100)) for photo in (0, 2, 6)]
+    blurred = sharp[0].copy()
+    blurred[30:130, 105:187] = cv2.GaussianBlur(blurred[30:130, 105:187], (0, 0), 3)
+    clip = film(tmp_path / "ada.mp4", [frame for frame in (blurred, *sharp) for _ in range(10)])
+    gallery = empty()
+    chosen = times(gallery.enroll("Ada", clip))
+    assert 2 <= len(chosen) == len({int(time) for time in chosen})
+    assert min(chosen) >= 1
+    again = gallery.enroll("Ada", [clip, shot(("Ada", 1, 100))])
+    assert (len(again.added), again.already) == (1, len(chosen))
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_a_clip_of_two_people_needs_largest(empty, shot, film, tmp_path, together):
+    if together:
+        frames = [shot(("Ada", 0, 150), (STRANGER, 0, 10))] * 10
+    else:
+        frames = [shot((STRANGER, 0, 100))] * 8 + [shot(("Ada", 0, 100))] * 12
+    clip = film(tmp_path / "two.mp4", frames)
+    gallery = empty()
+    with pytest.raises(QFaceError, match=r"two\.mp4: shows several people"):
+        gallery.enroll("Ada", clip)
+    assert gallery.people == []
+    gallery.enroll("Ada", clip, largest=True)
+    answers = [gallery.identify(shot((who, 0, 100)))[0].person for who in ("Ada", STRANGER)]
+    assert answers == ["Ada", None]
+
+
+def test_a_clip_with_no_face_is_refused(empty, shot, film, tmp_path):
+    with pytest.raises(QFaceError, match="no face was found"):
+        empty().enroll("Ada", film(tmp_path / "dark.mp4", [shot()] * 5))
