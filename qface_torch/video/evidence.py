@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     person: str | None
     best_match: str
     score: float
-    shots: tuple[Shot, ...]
+    shots: list[Shot]
 
 
 def handicap(attempt: int) -> float:
@@ -54,15 +54,18 @@ class Evidence:
     """The latest shots of one face, and the best verdict on them so far.
 
     Args:
+        alike: the likeness from which two shots may be pooled.
         tries: how many were already spent on what may be the same face.
     """
 
-    def __init__(self, snapshot: Snapshot, tries: int = 0) -> None:
+    def __init__(self, snapshot: Snapshot, alike: float, tries: int = 0) -> None:
         self.snapshot = snapshot
+        self.alike = alike
         self.tries = tries
         self.recent: deque[Scored] = deque(maxlen=RECENT)
         self.verdict: Verdict | None = None
         self._untried = 0
+        self._last_tried: list[Shot] = []
         self._quality_tried = 0.0
         self._age_tried = 0.0
 
@@ -75,12 +78,16 @@ class Evidence:
         return [scored.shot for scored in self.recent]
 
     def add(self, scored: Scored, age: float) -> None:
-        """Take a shot from ``age`` seconds after the first, and try for a name if that is due."""
+        """Take a shot from ``age`` seconds after the first, and try for a name if that is due.
+
+        Whether it is due never depends on a score, or the shots in between would be tries too.
+        """
         self.recent.append(scored)
         self._untried += 1
         clearer = scored.shot.quality > CLEARER * self._quality_tried
         older = age >= OLDER * max(self._age_tried, SOONEST)
-        if len(self.recent) >= FEWEST and (clearer or older or not self.verdict):
+        different = not self._last_tried or scored.shot.likeness(self._last_tried) < self.alike
+        if len(self.recent) >= FEWEST and (clearer or older or different):
             self._age_tried = age
             self.conclude()
 
@@ -90,10 +97,12 @@ class Evidence:
             return
         # The newest shot is always pooled, so that a face is named only while it is that person.
         *earlier, newest = self.recent
+        earlier = [one for one in earlier if one.shot.likeness([newest.shot]) >= self.alike]
         pooled = [newest, *sorted(earlier, key=lambda one: -one.shot.quality)[: POOLED - 1]]
         index = self.snapshot.index
         self.tries += 1
         self._untried = 0
+        self._last_tried = [one.shot for one in pooled]
         self._quality_tried = max(self._quality_tried, *(one.shot.quality for one in pooled))
         scores = torch.stack([one.scores for one in pooled]).mean(0)
         if not index.raw:  # a raw score has no scale on which to share out a rate
@@ -101,5 +110,4 @@ class Evidence:
         (person,) = index.decide(scores[None], self.snapshot.threshold)
         score = float(scores.max())
         if self.verdict is None or score > self.verdict.score:
-            shots = tuple(one.shot for one in pooled)
-            self.verdict = Verdict(person, index.people[int(scores.argmax())], score, shots)
+            self.verdict = Verdict(person, index.people[int(scores.argmax())], score, self._last_tried)

@@ -31,6 +31,7 @@ class Follower:
     def __init__(self, pixels: np.ndarray, face: Face) -> None:
         self.face = face
         self.steady = True
+        self._last_sure = face
         self._first = _surroundings(pixels, face)[REACH:-REACH, REACH:-REACH]
         self._last = self._first
         self._usual = 0.0
@@ -49,6 +50,12 @@ class Follower:
         self.face = self.face.scaled(1, (step * (left - REACH), step * (top - REACH)))
         self._usual += (1 - MEMORY) * (change - self._usual)
         self._last = patch
+        if self.steady:
+            self._last_sure = self.face
+
+    def overlap(self, face: Face) -> float:
+        """How well ``face`` fills its place. Once it is not steady, it may have strayed."""
+        return max(face.overlap(self.face), face.overlap(self._last_sure))
 
     def restarted(self, pixels: np.ndarray, face: Face) -> "Follower":
         """A steady follower of the same face, which knows how restless it is."""
@@ -69,7 +76,7 @@ def stirred(before: np.ndarray, after: np.ndarray) -> bool:
 
 
 def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether the thumbnails of consecutive frames are of different shots."""
+    """Whether the thumbnails of consecutive frames are of different scenes."""
     return bool(np.count_nonzero(cv2.absdiff(before, after) > CHANGED) > CUT * after.size)
 
 

@@ -60,6 +60,7 @@ class Tracker:
         self._answers: list[Appearance] = []
         self._now = Moment(0.0, -1)
         self._searched = -math.inf
+        self._cut = False  # since the last search
         self._thumbnail = np.zeros(motion.THUMBNAIL[::-1], np.uint8)
 
     def see(self, frame: Frame) -> list[Appearance]:
@@ -81,34 +82,33 @@ class Tracker:
         overdue = self._now.time - self._searched >= SEARCH_STILL
         if overdue or motion.stirred(self._thumbnail, thumbnail):
             self._thumbnail = thumbnail
+            self._cut = False
             self._search(pixels)
 
     def _follow(self, pixels: np.ndarray, step: float) -> None:
         """``step`` is the time since the last frame."""
         now = self._now
         thumbnail = motion.thumbnail(pixels)
-        cut = motion.is_cut(self._thumbnail, thumbnail)
+        self._cut |= motion.is_cut(self._thumbnail, thumbnail)
         self._thumbnail = thumbnail
         if step > PATIENCE:  # the source was away, or its frames are far apart
             self._close(self.tracks)
         for track in self.tracks:
             track.follower.follow(pixels)
-            if track.follower.steady and not cut:
+            track.follower.steady &= not self._cut
+            if track.follower.steady:
                 track.reach(now)
-        waiting = any(
-            track.evidence.verdict is None and self._in_view(track) for track in self.tracks
-        )
-        since = now.time - self._searched
-        if cut:
-            for track in self.tracks:
-                track.follower.steady = False
-        if (cut and since >= SEARCH_SOON) or since >= (SEARCH_SOON if waiting else SEARCH_EVERY):
+        hurry = self._cut or any(track.evidence.verdict is None for track in self._in_view())
+        if now.time - self._searched >= (SEARCH_SOON if hurry else SEARCH_EVERY):
             self._search(pixels)
+            if self._cut:  # whoever is not in the new scene has gone, and is not just hidden
+                self._close([track for track in self.tracks if track not in self._in_view()])
+            self._cut = False
         self._close([track for track in self.tracks if now.time - track.vouched.time > PATIENCE])
 
-    def _in_view(self, track: Track) -> bool:
-        """Whether the last search took a shot of it."""
-        return track.vouched.time >= self._searched
+    def _in_view(self) -> list[Track]:
+        """The tracks of which the last search took a shot."""
+        return [track for track in self.tracks if track.vouched.time >= self._searched]
 
     def _search(self, pixels: np.ndarray) -> None:
         self._searched = self._now.time
@@ -116,8 +116,8 @@ class Tracker:
         faces = self.pipeline.detect(picture)
         followed = []
         for track in self.tracks:
-            face = max(faces, key=track.follower.face.overlap, default=None)
-            if face and face.overlap(track.follower.face) >= SAME_PLACE and self._trusted(track):
+            face = max(faces, key=track.follower.overlap, default=None)
+            if face and track.follower.overlap(face) >= SAME_PLACE and self._trusted(track):
                 faces.remove(face)
                 followed.append(track)
         if faces:
@@ -149,7 +149,7 @@ class Tracker:
         pairs = [
             (
                 track.rival is None,
-                claim + track.follower.face.overlap(shot.shot.crop.face),
+                claim + track.follower.overlap(shot.shot.crop.face),
                 n,
                 track,
             )
@@ -170,13 +170,12 @@ class Tracker:
         face = scored.shot.crop.face
         for challenger in [other for other in self.tracks if other.rival is track]:
             challenger.rival = None
-            if challenger.follower.face.overlap(face) >= SAME_PLACE:  # it was this face all along
+            if challenger.follower.overlap(face) >= SAME_PLACE:  # it was this face all along
                 self.tracks.remove(challenger)
         was_unknown = track.appearance is not None and track.evidence.person is None
         track.evidence.add(scored, self._now.time - track.start.time)
         if was_unknown and track.evidence.person is not None:
-            related = scored.shot.likeness([track.first]) >= self.continuity.possibly
-            if track.announced or not related:  # the name does not reach back
+            if not self._may_be_renamed(track):  # so the name starts a new appearance
                 track.reach(track.vouched)
                 self._release(track)
                 track.appearance = None
@@ -187,9 +186,14 @@ class Tracker:
         track.vouched = self._now
         track.reach(self._now)
 
+    def _may_be_renamed(self, track: Track) -> bool:
+        """Whether a name found now holds for all the time in which ``track`` was unknown."""
+        related = track.evidence.shots[-1].likeness([track.first]) >= self.continuity.possibly
+        return related and not track.announced
+
     def _begin(self, pixels: np.ndarray, scored: Scored, missing: list[Track]) -> None:
         face = scored.shot.crop.face
-        displaced = [track for track in missing if track.follower.face.overlap(face) >= SAME_PLACE]
+        displaced = [track for track in missing if track.follower.overlap(face) >= SAME_PLACE]
         for track in displaced:
             if track.follower.steady:  # the change went unseen, so it may have come at any time
                 track.follower.steady = False
@@ -201,7 +205,7 @@ class Tracker:
             if track.evidence.person is None
             and scored.shot.likeness(track.evidence.shots) >= self.continuity.possibly
         ]
-        evidence = Evidence(self.snapshot, max(spent, default=0))
+        evidence = Evidence(self.snapshot, self.continuity.surely, max(spent, default=0))
         evidence.add(scored, 0)
         rival = next((track for track in reversed(displaced) if track.appearance), None)
         now = self._now
@@ -237,11 +241,12 @@ class Tracker:
             for challenger in self.tracks:
                 if challenger.rival is track:
                     challenger.rival = None
-            if track.appearance is None:
+            if self._may_be_renamed(track):
                 track.evidence.conclude()
-                lasted = track.end.time - track.start.time >= PROBATION
-                if track.evidence.person is not None or (lasted and self._has_replaced(track)):
-                    track.answer()
+            lasted = track.end.time - track.start.time >= PROBATION
+            real = track.evidence.person is not None or (lasted and self._has_replaced(track))
+            if track.evidence.verdict and (track.appearance or real):
+                track.answer()
             self._release(track)
 
     def _release(self, track: Track) -> None:

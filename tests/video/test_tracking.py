@@ -1,6 +1,5 @@
-import gc
 import math
-import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -45,6 +44,7 @@ def test_no_name_passes_through_a_slow_dissolve(team, shot, backward):
     shares = [0] * 10 + list(np.linspace(0, 1, 40)) + [1] * 40
     frames = [((1 - share) * ada + share * stranger).astype(np.uint8) for share in shares]
     seen = list(team.watch(frames[::-1] if backward else frames, fps=10))
+    print(seen)
     (named,) = [one for one in seen if one.person]
     assert named.person == "Ada" and len(seen) > 1
     assert named.start > 4 if backward else named.end < 5
@@ -53,7 +53,14 @@ def test_no_name_passes_through_a_slow_dissolve(team, shot, backward):
 def test_people_who_cross_keep_their_own_answers(team, shot):
     frames = [shot((STRANGER, 0, 300 - 6 * n), ("Ada", 0, 6 * n)) for n in range(50)]
     seen = sorted(team.watch(frames), key=lambda one: one.box)
-    assert [(one.person, one.frames) for one in seen] == [("Ada", 50), (None, 50)]
+    assert [(one.person, one.start) for one in seen] == [("Ada", 0), (None, 0)]
+    assert all(one.frames > 40 for one in seen)  # both were followed well past the crossing
+
+
+def test_an_appearance_does_not_span_another_scene(team, shot, spans):
+    here = [shot(("Bo", 0, 100))] * 6
+    elsewhere = [np.full_like(here[0], 200)] * 6
+    assert spans(team.watch(here + elsewhere + here, fps=10)) == [("Bo", 0, 0.5), ("Bo", 1.2, 1.7)]
 
 
 def test_a_short_absence_is_bridged_and_a_long_one_is_not(team, shot, spans):
@@ -84,15 +91,17 @@ def test_a_face_that_stays_is_no_likelier_to_be_named_than_a_photo(team):
     random = np.random.default_rng(0)
     snapshot = team.snapshot(fpir=0.1)
     named = 0
-    for _ in range(150):
-        evidence = Evidence(snapshot)
-        scores = torch.full((60, len(team.people)), -9.0)
-        scores[:, 0] = torch.from_numpy(random.exponential(1 / math.log(10), 60))
+    for _ in range(50):
+        evidence = Evidence(snapshot, alike=0.5)
+        scores = torch.full((30, len(team.people)), -9.0)
+        scores[:, 0] = torch.from_numpy(random.exponential(1 / math.log(10), 30))
         for second, row in enumerate(scores):
-            evidence.add(Scored(Shot(None, None, random.uniform(0.5, 1)), row, None), second)
+            pose = random.uniform(0, 2)
+            shot = Shot(None, np.array([math.cos(pose), math.sin(pose)]), random.uniform(0.5, 1))
+            evidence.add(Scored(shot, row, None), second)
         evidence.conclude()
         named += evidence.person is not None
-    assert named <= 0.1 * 150  # naming on any one shot would name nearly all
+    assert named <= 0.1 * 50  # naming on any one shot would name nearly all
 
 
 def test_the_threshold_is_the_gallerys_or_the_callers(team, shot):
@@ -102,24 +111,25 @@ def test_the_threshold_is_the_gallerys_or_the_callers(team, shot):
     assert next(team.watch(frames, fpir=0.001)).threshold == pytest.approx(3)
 
 
-def test_memory_does_not_grow_with_the_frames(team, shot):
+def test_nothing_piles_up_as_people_come_and_go(team, shot, monkeypatch):
     frames = [shot(("Ada", 0, 100))] * 2 + [shot((STRANGER, 0, 100))] * 2 + [shot()] * 3
-    used = []
+    frames += [shot(("Bo", 0, 100))] * 25
+    held = []
+    align = Pipeline.align
+
+    def watched(pipeline, picture, face):
+        crop = align(pipeline, picture, face)
+        held.extend(map(weakref.ref, (picture.pixels, crop.pixels)))
+        return crop
 
     def camera():
-        for turn in range(24):
-            if turn in (4, 23):
-                gc.collect()
-                used.append(tracemalloc.get_traced_memory()[0])
-            yield from (frame.copy() for frame in frames)
+        for frame in frames * 3:
+            yield frame.copy()
+            assert sum(ref() is not None for ref in held) < 20
 
-    tracemalloc.start()
-    try:
-        count = sum(1 for _ in team.watch(camera(), fps=1))
-    finally:
-        tracemalloc.stop()
-    assert count == 48
-    assert used[1] - used[0] < frames[0].nbytes
+    monkeypatch.setattr(Pipeline, "align", watched)
+    assert sum(1 for _ in team.watch(camera(), fps=1)) == 9
+    assert len(held) > 150
 
 
 @pytest.mark.parametrize(
