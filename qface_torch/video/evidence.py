@@ -2,8 +2,9 @@
 
 Two things would raise a stranger's score. Averaging templates cancels noise, which lifts every
 cosine, so *scores* are averaged, over shots chosen by quality and never by score. And every new try
-is another chance, so the tries share the rate of false names: try n gets 1 / (n (n + 1)) of it, and
-those shares sum to 1 however long the face stays.
+is another chance, so the tries share out the rate of false names, in shares that sum to 1 however
+long the face stays. Most of it goes to the few *main* tries: the first, and those at which the face
+is clearer, looks different, or has stayed twice as long.
 """
 
 import math
@@ -19,9 +20,10 @@ from .shots import Shot
 RECENT = 8  # shots that are kept
 POOLED = 3  # the best of those, whose scores are averaged
 FEWEST = 2  # shots for the first try
-CLEARER = 1.2  # how much better than any yet tried a shot must be to earn a try of its own
-OLDER = 2.0  # otherwise, the factor by which a face's time in view grows between tries
+CLEARER = 1.2  # how much better than any yet tried a shot must be to earn a main try
+OLDER = 2.0  # otherwise, the factor by which a face's time in view grows between those
 SOONEST = 0.4  # the seconds in view from which that is counted
+MAIN_SHARE = 0.9  # of the rate of false names, for the main tries
 
 
 class Scored(NamedTuple):
@@ -41,31 +43,43 @@ class Verdict(NamedTuple):
     shots: list[Shot]
 
 
-def handicap(attempt: int) -> float:
-    """What is taken from the score at an ``attempt``, counted from 1.
+class Tries(NamedTuple):
+    """How many tries of each kind a face has had.
 
-    >>> round(sum(10 ** -handicap(attempt) for attempt in range(1, 10_000)), 3)
-    1.0
+    >>> tries, spent = Tries(), 0
+    >>> for number in range(10_000):
+    ...     tries, share = tries.another(main=number % 3 == 0)
+    ...     spent += share
+    >>> 0.99 < spent < 1
+    True
     """
-    return math.log10(attempt * (attempt + 1))
+
+    main: int = 0
+    minor: int = 0
+
+    def another(self, main: bool) -> tuple["Tries", float]:
+        """With one more, and that one's share of the rate: 1 / (n (n + 1)) of its kind's."""
+        tries = Tries(self.main + main, self.minor + (not main))
+        count = tries.main if main else tries.minor
+        return tries, (MAIN_SHARE if main else 1 - MAIN_SHARE) / (count * (count + 1))
 
 
 class Evidence:
-    """The latest shots of one face, and the best verdict on them so far.
+    """The latest shots of one face, and the best verdict on them so far. A name, once given, stands.
 
     Args:
         alike: the likeness from which two shots may be pooled.
-        tries: how many were already spent on what may be the same face.
+        tries: those already spent on what may be the same face.
     """
 
-    def __init__(self, snapshot: Snapshot, alike: float, tries: int = 0) -> None:
+    def __init__(self, snapshot: Snapshot, alike: float, tries: Tries) -> None:
         self.snapshot = snapshot
         self.alike = alike
         self.tries = tries
         self.recent: deque[Scored] = deque(maxlen=RECENT)
         self.verdict: Verdict | None = None
-        self._untried = 0
-        self._last_tried: list[Shot] = []
+        # As of the last main try:
+        self._shots_tried: list[Shot] = []
         self._quality_tried = 0.0
         self._age_tried = 0.0
 
@@ -78,36 +92,42 @@ class Evidence:
         return [scored.shot for scored in self.recent]
 
     def add(self, scored: Scored, age: float) -> None:
-        """Take a shot from ``age`` seconds after the first, and try for a name if that is due.
-
-        Whether it is due never depends on a score, or the shots in between would be tries too.
-        """
+        """Take a shot from ``age`` seconds after the first, and try for a name."""
         self.recent.append(scored)
-        self._untried += 1
-        clearer = scored.shot.quality > CLEARER * self._quality_tried
-        older = age >= OLDER * max(self._age_tried, SOONEST)
-        different = not self._last_tried or scored.shot.likeness(self._last_tried) < self.alike
-        if len(self.recent) >= FEWEST and (clearer or older or different):
-            self._age_tried = age
-            self.conclude()
-
-    def conclude(self) -> None:
-        """Try for a name with the shots that no try has seen. A name, once given, stands."""
-        if self.person is not None or not self._untried:
+        if self.person is not None or len(self.recent) < FEWEST:
             return
-        # The newest shot is always pooled, so that a face is named only while it is that person.
+        pooled = self._pooled()
+        main = (
+            self.verdict is None
+            or scored.shot.quality > CLEARER * self._quality_tried
+            or scored.shot.likeness(self._shots_tried) < self.alike
+            or age >= OLDER * max(self._age_tried, SOONEST)
+        )
+        if main:
+            self._shots_tried = [one.shot for one in pooled]
+            self._quality_tried = max(self._quality_tried, *(one.shot.quality for one in pooled))
+            self._age_tried = age
+        self._try(pooled, main)
+
+    def conclude(self) -> Verdict:
+        """The verdict on a face that has gone, even if it left too few shots for a try."""
+        return self.verdict or self._try(self._pooled(), main=True)
+
+    def _pooled(self) -> list[Scored]:
+        """The newest shot, so that a name is of whoever is there now, and the best like it."""
         *earlier, newest = self.recent
         earlier = [one for one in earlier if one.shot.likeness([newest.shot]) >= self.alike]
-        pooled = [newest, *sorted(earlier, key=lambda one: -one.shot.quality)[: POOLED - 1]]
+        return [newest, *sorted(earlier, key=lambda one: -one.shot.quality)[: POOLED - 1]]
+
+    def _try(self, pooled: list[Scored], main: bool) -> Verdict:
         index = self.snapshot.index
-        self.tries += 1
-        self._untried = 0
-        self._last_tried = [one.shot for one in pooled]
-        self._quality_tried = max(self._quality_tried, *(one.shot.quality for one in pooled))
+        self.tries, share = self.tries.another(main)
         scores = torch.stack([one.scores for one in pooled]).mean(0)
         if not index.raw:  # a raw score has no scale on which to share out a rate
-            scores = scores - handicap(self.tries)
+            scores = scores + math.log10(share)
         (person,) = index.decide(scores[None], self.snapshot.threshold)
         score = float(scores.max())
         if self.verdict is None or score > self.verdict.score:
-            self.verdict = Verdict(person, index.people[int(scores.argmax())], score, self._last_tried)
+            best_match = index.people[int(scores.argmax())]
+            self.verdict = Verdict(person, best_match, score, [one.shot for one in pooled])
+        return self.verdict

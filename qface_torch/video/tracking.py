@@ -18,7 +18,7 @@ from ..gallery import Pipeline, Snapshot
 from ..nn.stage import clone
 from . import motion
 from .appearances import Appearance
-from .evidence import Evidence, Scored
+from .evidence import Evidence, Scored, Tries
 from .footage import Frame
 from .shots import Continuity, frontality, shots_of
 from .tracks import Moment, Track
@@ -205,7 +205,7 @@ class Tracker:
             if track.evidence.person is None
             and scored.shot.likeness(track.evidence.shots) >= self.continuity.possibly
         ]
-        evidence = Evidence(self.snapshot, self.continuity.surely, max(spent, default=0))
+        evidence = Evidence(self.snapshot, self.continuity.surely, max(spent, default=Tries()))
         evidence.add(scored, 0)
         rival = next((track for track in reversed(displaced) if track.appearance), None)
         now = self._now
@@ -241,11 +241,9 @@ class Tracker:
             for challenger in self.tracks:
                 if challenger.rival is track:
                     challenger.rival = None
-            if self._may_be_renamed(track):
-                track.evidence.conclude()
+            named = track.evidence.conclude().person is not None
             lasted = track.end.time - track.start.time >= PROBATION
-            real = track.evidence.person is not None or (lasted and self._has_replaced(track))
-            if track.evidence.verdict and (track.appearance or real):
+            if named or (lasted and self._has_replaced(track)):
                 track.answer()
             self._release(track)
 

@@ -63,8 +63,7 @@ class Track:
 
     def answer(self) -> Appearance:
         """Its appearance, brought up to date with the evidence."""
-        verdict = self.evidence.verdict
-        assert verdict
+        verdict = self.evidence.conclude()
         if self.appearance is None:
             start = round(self.start.time, 3)
             threshold = self.evidence.snapshot.threshold

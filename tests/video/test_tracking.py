@@ -7,7 +7,7 @@ import torch
 
 from qface_torch import Gallery, QFaceError
 from qface_torch.gallery import Pipeline
-from qface_torch.video.evidence import Evidence, Scored
+from qface_torch.video.evidence import Evidence, Scored, Tries
 from qface_torch.video.shots import Shot
 
 STRANGER = 30
@@ -44,7 +44,6 @@ def test_no_name_passes_through_a_slow_dissolve(team, shot, backward):
     shares = [0] * 10 + list(np.linspace(0, 1, 40)) + [1] * 40
     frames = [((1 - share) * ada + share * stranger).astype(np.uint8) for share in shares]
     seen = list(team.watch(frames[::-1] if backward else frames, fps=10))
-    print(seen)
     (named,) = [one for one in seen if one.person]
     assert named.person == "Ada" and len(seen) > 1
     assert named.start > 4 if backward else named.end < 5
@@ -92,14 +91,13 @@ def test_a_face_that_stays_is_no_likelier_to_be_named_than_a_photo(team):
     snapshot = team.snapshot(fpir=0.1)
     named = 0
     for _ in range(50):
-        evidence = Evidence(snapshot, alike=0.5)
+        evidence = Evidence(snapshot, 0.5, Tries())
         scores = torch.full((30, len(team.people)), -9.0)
         scores[:, 0] = torch.from_numpy(random.exponential(1 / math.log(10), 30))
         for second, row in enumerate(scores):
             pose = random.uniform(0, 2)
             shot = Shot(None, np.array([math.cos(pose), math.sin(pose)]), random.uniform(0.5, 1))
             evidence.add(Scored(shot, row, None), second)
-        evidence.conclude()
         named += evidence.person is not None
     assert named <= 0.1 * 50  # naming on any one shot would name nearly all
 
