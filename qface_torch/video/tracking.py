@@ -98,13 +98,18 @@ class Tracker:
             track.follower.steady &= not self._cut
             if track.follower.steady:
                 track.reach(now)
-        hurry = self._cut or any(track.evidence.verdict is None for track in self._in_view())
-        if now.time - self._searched >= (SEARCH_SOON if hurry else SEARCH_EVERY):
+        if now.time - self._searched >= (SEARCH_SOON if self._in_a_hurry() else SEARCH_EVERY):
             self._search(pixels)
             if self._cut:  # whoever is not in the new scene has gone, and is not just hidden
                 self._close([track for track in self.tracks if track not in self._in_view()])
             self._cut = False
         self._close([track for track in self.tracks if now.time - track.vouched.time > PATIENCE])
+
+    def _in_a_hurry(self) -> bool:
+        """Whether a face waits for its answer, or another may have just taken a face's place."""
+        waiting = any(track.appearance is None for track in self._in_view())
+        unsure = self.live and not all(track.follower.steady for track in self.tracks)
+        return waiting or unsure or self._cut
 
     def _in_view(self) -> list[Track]:
         """The tracks of which the last search took a shot."""

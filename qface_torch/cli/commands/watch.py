@@ -19,8 +19,10 @@ from ..options import Arguments, Commands
 from ..output import Row, print_rows
 
 if TYPE_CHECKING:
-    from ...video import Appearance
+    from ...video import Appearance, Attendance
     from ...video.footage import Footage, Frame
+
+Frames = Generator["Frame", None, None]
 
 COLUMNS = ("start", "end", "status", "person", "best_match", "score", "threshold", "frames", "box")
 SIGNALLED = 128  # plus the signal's number, is the exit status of a job that was stopped
@@ -58,33 +60,60 @@ def run(arguments: Arguments) -> int:
     stop = threading.Event()
     reconnect = RECONNECT if arguments.reconnect is None else arguments.reconnect
     footage = open_source(arguments.source, USUAL_RATE, reconnect, stop)
-    footage = footage._replace(frames=_with_progress(footage))
-    sheet = Attendance(snapshot.index.people, datetime.now().astimezone() if footage.live else None)
-    failures = []
-
-    def rows(answers: Iterable["Appearance"]) -> Iterator[Row]:
-        try:
-            for appearance in answers:
-                sheet.add(appearance)
-                yield {name: getattr(appearance, name) for name in (*COLUMNS, "ongoing")}
-                sys.stdout.flush()
-                if footage.live and arguments.attendance and appearance.person is not None:
-                    sheet.save(arguments.attendance)
-        except QFaceError as error:  # said last, after whole outputs
-            failures.append(error)
-
+    began = datetime.now().astimezone() if footage.live else None
+    log = _Log(Attendance(snapshot.index.people, began), arguments.attendance)
+    shown = footage._replace(frames=log.between(_with_progress(footage)))
     with (
         _stopped_by_signals(stop) as signals,
-        closing(appearances(snapshot, footage, arguments.annotate, stop)) as answers,
+        closing(appearances(snapshot, shown, arguments.annotate, stop)) as answers,
     ):
         try:
-            _print(rows(answers), arguments.format, footage.live)
+            _print(log.rows(answers), arguments.format, footage.live)
         finally:
-            if arguments.attendance:
-                sheet.save(arguments.attendance)
-    if failures:
-        raise failures[0]
+            log.save()
+    if log.failure:
+        raise log.failure
     return SIGNALLED + signals[0] if signals else 0
+
+
+class _Log:
+    """Keeps the attendance sheet, and says when a face that was answered live has left."""
+
+    def __init__(self, sheet: "Attendance", file: Path | None) -> None:
+        self.sheet = sheet
+        self.file = file
+        self.in_view: list[Appearance] = []
+        self.failure: QFaceError | None = None  # to be said last, once the outputs are whole
+
+    def rows(self, answers: Iterable["Appearance"]) -> Iterator[Row]:
+        try:
+            for appearance in answers:
+                self.sheet.add(appearance)
+                yield {name: getattr(appearance, name) for name in (*COLUMNS, "ongoing")}
+                sys.stdout.flush()
+                if appearance.ongoing:
+                    self.in_view.append(appearance)
+                    self.save()
+        except QFaceError as error:
+            self.failure = error
+        self._note_departures()
+
+    def between(self, frames: Frames) -> Frames:
+        """``frames`` as they are, with a look at who has left after each."""
+        with closing(frames):
+            for frame in frames:
+                yield frame
+                self._note_departures()
+
+    def save(self) -> None:
+        if self.file:
+            self.sheet.save(self.file)
+
+    def _note_departures(self) -> None:
+        for seen in [seen for seen in self.in_view if not seen.ongoing]:
+            self.in_view.remove(seen)
+            say(f"{seen.person or 'unknown'}: seen from {seen.start:.2f} to {seen.end:.2f} s")
+            self.save()
 
 
 def _require_safe_paths(arguments: Arguments) -> None:
@@ -104,7 +133,7 @@ def _require_safe_paths(arguments: Arguments) -> None:
         require_video_name(arguments.annotate)
 
 
-def _with_progress(footage: "Footage") -> Generator["Frame", None, None]:
+def _with_progress(footage: "Footage") -> Frames:
     with closing(footage.frames) as frames:
         if footage.seconds:
             yield from track(frames, "watching", math.ceil(footage.seconds * footage.rate))
