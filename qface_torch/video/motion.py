@@ -10,7 +10,7 @@ PATCH = 32  # pixels across a face while it is followed
 REACH = 12  # of those pixels, that it may move from one frame to the next
 BLUR = 1.0  # of a patch, so that a shift by half a pixel hardly counts as change
 DRIFT = 0.25  # 1 − correlation with the patch last vouched for, at which a face needs a new look
-JOLT = 0.02  # 1 − correlation of consecutive patches that may be another face, if it is also
+JOLT = 0.03  # 1 − correlation of consecutive patches that may be another face, if it is also
 SURPRISE = 4.0  # this many times what this face usually changes by,
 LEAP = 0.12  # and the change that may be another face, however restless this one is
 MEMORY = 0.8  # of the usual change, from one frame to the next
@@ -32,8 +32,8 @@ class Follower:
         self.face = face
         self.steady = True
         self._last_sure = face
-        self._first = _surroundings(pixels, face)[REACH:-REACH, REACH:-REACH]
-        self._last = self._first
+        self._last = _surroundings(pixels, face)[REACH:-REACH, REACH:-REACH]
+        self._first = _standardised(self._last)
         self._usual = 0.0
 
     def follow(self, pixels: np.ndarray) -> None:
@@ -43,9 +43,9 @@ class Follower:
         _, fit, _, (left, top) = cv2.minMaxLoc(fits)
         patch = around[top : top + PATCH, left : left + PATCH]
         change = 1 - fit
-        drift = 1 - cv2.matchTemplate(patch, self._first, cv2.TM_CCOEFF_NORMED)[0, 0]
+        drift = 1 - _standardised(patch) @ self._first
         jolted = change > min(LEAP, max(JOLT, SURPRISE * self._usual))
-        self.steady = bool(self.steady and not jolted and drift < DRIFT and patch.std() > 0)
+        self.steady = bool(self.steady and not jolted and drift < DRIFT)
         step = self.face.size / PATCH
         self.face = self.face.scaled(1, (step * (left - REACH), step * (top - REACH)))
         self._usual += (1 - MEMORY) * (change - self._usual)
@@ -78,6 +78,12 @@ def stirred(before: np.ndarray, after: np.ndarray) -> bool:
 def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
     """Whether the thumbnails of consecutive frames are of different scenes."""
     return bool(np.count_nonzero(cv2.absdiff(before, after) > CHANGED) > CUT * after.size)
+
+
+def _standardised(patch: np.ndarray) -> np.ndarray:
+    """A vector whose product with another is their correlation; zero for a flat patch."""
+    centred = patch.ravel() - np.float32(cv2.mean(patch)[0])
+    return centred / (np.linalg.norm(centred) or 1)
 
 
 def _surroundings(pixels: np.ndarray, face: Face) -> np.ndarray:
