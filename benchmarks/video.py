@@ -180,7 +180,7 @@ def strangers_rows(faces: Path, name: str, model: str) -> Iterator[list[Any]]:
             in_video = any(s.person and is_central(s.box, poses[0]) for s in seen)
             named[fpir].append((np.mean(as_photos), any(as_photos), in_video))
     for fpir, shares in named.items():
-        percents = (f"{100 * share:.1f}%" for share in np.mean(shares, 0))
+        percents = (f"{100 * share:.1f}%" for share in np.array(shares).mean(0))
         yield [name.split("/")[0], model, len(strangers), fpir, *percents]
 
 

@@ -2,7 +2,6 @@
 
 from .appearances import Appearance
 from .attendance import Attendance
-from .names import is_video
 from .watching import watch
 
-__all__ = ["Appearance", "Attendance", "is_video", "watch"]
+__all__ = ["Appearance", "Attendance", "watch"]

@@ -14,7 +14,7 @@ from av.video.reformatter import VideoReformatter
 from ..data.images import PHOTO_SUFFIXES
 from ..errors import QFaceError, require
 from .footage import USUAL_RATE, Footage, Frame
-from .names import without_secrets
+from .urls import without_secrets
 
 SCHEMES = ("http", "https", "rtmp", "rtmps", "rtp", "rtsp", "rtsps", "srt", "tcp", "udp")
 MAX_PIXELS = 8192 * 4320  # of a frame

@@ -65,7 +65,7 @@ class Tries(NamedTuple):
 
 
 class Evidence:
-    """The latest shots of one face, and the best verdict on them so far. A name, once given, stands.
+    """The latest shots of one face, and the best verdict so far. A name, once given, stands.
 
     Args:
         alike: the likeness from which two shots may be pooled.

@@ -11,11 +11,11 @@ import numpy as np
 
 from ..data.images import Picture
 from ..data.samples import Sample
+from ..data.videos import is_video
 from ..errors import QFaceError, warn
 from ..gallery.enrolment import COMPARABLE, NoSingleFace
 from ..gallery.pipeline import Crop, Pipeline
 from .footage import Frame
-from .names import is_video
 from .shots import Continuity, Shot, shots_of
 from .tracking import SEARCH_EVERY, upright_only
 

@@ -15,7 +15,7 @@ from ..data.images import Source as Image
 from ..errors import require
 from .footage import Footage, Frame
 from .live import Receiver, open_camera
-from .names import is_url, without_secrets
+from .urls import is_url, without_secrets
 
 Source = str | os.PathLike[str] | int | Iterable[Image]
 

@@ -179,14 +179,13 @@ class Tracker:
                 self.tracks.remove(challenger)
         was_unknown = track.appearance is not None and track.evidence.person is None
         track.evidence.add(scored, self._now.time - track.start.time)
-        if was_unknown and track.evidence.person is not None:
-            if not self._may_be_renamed(track):  # so the name starts a new appearance
-                track.reach(track.vouched)
-                self._release(track)
-                track.appearance = None
-                track.announced = False
-                track.first = scored.shot
-                track.start = self._now
+        if was_unknown and track.evidence.person is not None and not self._may_be_renamed(track):
+            track.reach(track.vouched)
+            self._release(track)
+            track.appearance = None  # the name starts a new one
+            track.announced = False
+            track.first = scored.shot
+            track.start = self._now
         track.follower = track.follower.restarted(pixels, face)
         track.vouched = self._now
         track.reach(self._now)

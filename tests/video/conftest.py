@@ -67,4 +67,6 @@ def film():
 
 @pytest.fixture(scope="session")
 def spans():
-    return lambda seen: sorted(((one.person, one.start, one.end) for one in seen), key=lambda s: s[1])
+    return lambda seen: sorted(
+        ((one.person, one.start, one.end) for one in seen), key=lambda s: s[1]
+    )

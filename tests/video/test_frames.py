@@ -1,3 +1,5 @@
+import itertools
+
 import cv2
 import pytest
 
@@ -14,11 +16,15 @@ def test_a_clip_gives_a_few_sharp_different_frames_once(empty, shot, film, tmp_p
     sharp = [shot(("Ada", photo, 100)) for photo in (0, 2, 6)]
     blurred = sharp[0].copy()
     blurred[30:130, 105:187] = cv2.GaussianBlur(blurred[30:130, 105:187], (0, 0), 3)
-    clip = film(tmp_path / "ada.mp4", [frame for frame in (blurred, *sharp) for _ in range(10)])
+    frames = []
+    for pose, following in itertools.pairwise([blurred, *sharp, sharp[-1]]):  # a second each
+        frames += [pose] * 8 + [pose // 2 + following // 2] * 2
+    clip = film(tmp_path / "ada.mp4", frames)
     gallery = empty()
     chosen = times(gallery.enroll("Ada", clip))
-    assert 2 <= len(chosen) == len({int(time) for time in chosen})
-    assert min(chosen) >= 1
+    held = [int(time) for time in chosen if time % 1 < 0.75]
+    assert len(chosen) <= 5 and 0 not in held
+    assert 2 <= len(held) == len(set(held))
     again = gallery.enroll("Ada", [clip, shot(("Ada", 1, 100))])
     assert (len(again.added), again.already) == (1, len(chosen))
 

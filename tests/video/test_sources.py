@@ -12,7 +12,7 @@ from qface_torch import QFaceError, QFaceWarning
 from qface_torch.video.decoding import open_file
 from qface_torch.video.footage import Footage, Frame
 from qface_torch.video.live import BACKLOG, Receiver, open_camera
-from qface_torch.video.names import without_secrets
+from qface_torch.video.urls import without_secrets
 
 
 @pytest.mark.parametrize("rotation", [90, 180, -90])
