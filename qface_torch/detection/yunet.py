@@ -19,7 +19,7 @@ TIGHT_ALLOWANCE = 0.07  # off the threshold, for a tight crop, whose head is onl
 SURE = 0.88  # a confidence that a face on its side does not reach
 CERTAIN = 0.92  # and one that a face upside down does not
 UPRIGHT_LEAD = 0.01  # what another way up must beat the given one by, in confidence
-LARGEST = 260  # pixels across the largest face that the network finds
+LARGEST = 330  # pixels across the largest face that the network finds
 WELL_SEEN = (48, 150)  # and the sizes at which its landmarks are at their best
 CROP_SHAPES = (0.6, 1.25)  # the least and the most width over height of a crop of one face
 FILLS = 0.8  # the share of its width that the face of a tight crop takes
@@ -38,7 +38,7 @@ class YuNet(Detector):
     sideways: bool = True
     sha256: str = weights.YUNET.sha256
 
-    resolution = 12.0
+    resolution = 16.0  # at 12 it misses grey or soft faces that fall between its cells
 
     def __post_init__(self) -> None:
         super().__post_init__()

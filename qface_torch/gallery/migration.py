@@ -13,7 +13,7 @@ from .storage import Contents
 
 # For each class, the settings that format 1 did not have, at the values that it behaved by.
 FORMAT_1_SETTINGS: dict[str, dict[str, Any]] = {
-    "qface_torch.nn.embedding.Backbone": {"resize": False},
+    "qface_torch.nn.embedding.Backbone": {"generic": True},
     "qface_torch.nn.QuaternionCorrelator": {"axes": None, "close": None},
     "qface_torch.nn.MaxProductFuzzy": {"adaptive": False},
     "qface_torch.models.FldaFfnn": {

@@ -15,6 +15,7 @@ from ..errors import QFaceError, require
 TORCHVISION = "torchvision:"
 # Their classifiers read the class token. Any "pooler" is a layer that most checkpoints lack.
 CLASS_TOKEN_MODELS = ("vit", "deit", "vit_msn")
+IMAGENET_STATISTICS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 TRIAL_SIDE = 224  # of the image on which a Hugging Face model is tried as it loads
 
 
@@ -29,14 +30,20 @@ class Backbone(nn.Module):
         weights: For torchvision, the name of one of its sets, or a file with a state dict.
         resize: Whether images are resized and cropped as the library does for these weights, or
             only normalised. A state dict records no size, so for a file they are only normalised.
+        generic: Treat every network alike: ImageNet's statistics, and then the first token or the
+            mean of the last map. It is wrong for many, but it made the templates of format 1 files.
     """
 
-    def __init__(self, name: str, weights: str = "DEFAULT", resize: bool = True) -> None:
+    def __init__(
+        self, name: str, weights: str = "DEFAULT", resize: bool = True, generic: bool = False
+    ) -> None:
         super().__init__()
-        self.arguments = {"name": name, "weights": weights, "resize": resize}
+        self.arguments = {"name": name, "weights": weights, "resize": resize, "generic": generic}
         self.name = name
         with _explained(f"cannot load the backbone {name}"):
-            if name.startswith(TORCHVISION):
+            if generic:
+                network = _generic(name, weights)
+            elif name.startswith(TORCHVISION):
                 network = _torchvision(name.removeprefix(TORCHVISION), weights, resize)
             else:
                 require(weights == "DEFAULT", "weights is only for torchvision's networks")
@@ -78,18 +85,39 @@ def _torchvision(name: str, weights: str, resize: bool) -> nn.Module:
             name.lower() not in ("googlenet", "inception_v3"),
             "a file does not say which of its two input scalings to use; name a set of weights",
         )
-        network = models.get_model(name)
-        network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
-    else:
-        network = models.get_model(name, weights=chosen)
+    network = _classifier(name, weights)
     if isinstance(network, models.SqueezeNet):  # its classifier is a convolution, then this pooling
         network.classifier = nn.AdaptiveAvgPool2d(1)
     else:
-        linear = [path for path, layer in network.named_modules() if isinstance(layer, nn.Linear)]
-        network.set_submodule(linear[-1], nn.Identity())
+        _drop_last_linear(network)
     preset = chosen.transforms()
     framing = [v2.Resize(preset.resize_size, preset.interpolation), v2.CenterCrop(preset.crop_size)]
     return _prepared(network, framing if resize and not from_file else [], preset.mean, preset.std)
+
+
+def _classifier(name: str, weights: str) -> nn.Module:
+    from torchvision.models import get_model
+
+    if not Path(weights).is_file():
+        return get_model(name, weights=weights)
+    network = get_model(name)
+    network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+    return network
+
+
+def _drop_last_linear(network: nn.Module) -> None:
+    linear = [path for path, layer in network.named_modules() if isinstance(layer, nn.Linear)]
+    if linear:
+        network.set_submodule(linear[-1], nn.Identity())
+
+
+def _generic(name: str, weights: str) -> nn.Module:
+    if name.startswith(TORCHVISION):
+        network = _classifier(name.removeprefix(TORCHVISION), weights)
+        _drop_last_linear(network)
+    else:
+        network = _FirstTokenOrMean(_from_extra("transformers").AutoModel.from_pretrained(name))
+    return _prepared(network, [], *IMAGENET_STATISTICS)
 
 
 def _prepared(
@@ -134,6 +162,16 @@ def _timm(name: str, resize: bool) -> nn.Module:
 def _from_extra(library: str) -> Any:
     require(importlib.util.find_spec(library), "it needs the extra: pip install '.[backbones]'")
     return importlib.import_module(library)
+
+
+class _FirstTokenOrMean(nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> Tensor:
+        hidden = self.model(images).last_hidden_state
+        return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
 
 
 class _Transformers(nn.Module):

@@ -22,7 +22,8 @@ def factorise(v: Tensor, rank: int, iterations: int) -> tuple[Tensor, Tensor]:
 
     The start is fixed, and the same for every row of ``v``, so their order does not matter.
     """
-    bases = torch.rand(rank, v.shape[-1], generator=torch.Generator().manual_seed(0)).to(v)
+    seeded = torch.Generator().manual_seed(0)
+    bases = torch.rand(rank, v.shape[-1], generator=seeded, dtype=torch.float32).to(v)
     bases = bases.expand(*v.shape[:-2], -1, -1)
     codes = v.new_ones(*v.shape[:-1], rank)
     for _ in range(iterations):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -91,7 +92,8 @@ class SFaceNetwork(Stage):
         super().__post_init__()
         weights.require_pinned(self.sha256, weights.SFACE)
         with torch.inference_mode(False):
-            stored = _published_tensors()
+            published = _published(weights.contents(weights.SFACE))
+            stored = {name: torch.from_numpy(array.copy()) for name, array in published.items()}
             self.layers = nn.Sequential(Layer(stored, "conv_1", 1))
             for block in BLOCKS:
                 self.layers.append(Layer(stored, f"conv_{block}_dw", 1 + (block in STRIDED)))
@@ -196,6 +198,6 @@ def _cast(layer: Folded, dtype: torch.dtype) -> Folded:
     return Folded(weight, layer.bias.to(dtype), layer.slopes.to(dtype), layer.stride)
 
 
-def _published_tensors() -> dict[str, Tensor]:
-    stored = onnx_graphs.float_weights(onnx_graphs.parse(weights.contents(weights.SFACE)))
-    return {name: torch.from_numpy(array) for name, array in stored.items()}
+@functools.cache
+def _published(data: bytes) -> dict[str, np.ndarray]:
+    return onnx_graphs.float_weights(onnx_graphs.parse(data))

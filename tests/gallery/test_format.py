@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torchvision.models import get_model
+from torchvision.transforms.v2.functional import normalize
 
 from qface_torch import Gallery, QFaceError, models, nn
-from qface_torch.gallery import records, storage
+from qface_torch.gallery import migration, records, specs, storage
 from qface_torch.gallery.roster import Photo
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -116,3 +118,13 @@ def test_a_model_fits_anothers_templates_and_loads_its_state(name):
     third.load_state_dict(second.state_dict())
     assert torch.allclose(third(images), second(images))
     assert third(images).argmax(1).tolist() == [0, 1, 2, 3]
+
+
+def test_a_backbone_of_format_1_keeps_the_vectors_that_made_its_templates(tmp_path):
+    network, images = get_model("squeezenet1_1").eval(), torch.rand(2, 3, 64, 64)
+    torch.save(network.state_dict(), tmp_path / "w.pt")
+    old = {"name": "torchvision:squeezenet1_1", "weights": str(tmp_path / "w.pt")}
+    spec = migration._with_old_settings(old | {"_target_": "qface_torch.nn.embedding.Backbone"})
+    backbone = next(specs.candidates(spec, [nn.Backbone]))
+    expected = network(normalize(images, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+    assert torch.allclose(backbone(images), expected, atol=1e-5)

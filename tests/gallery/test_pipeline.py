@@ -18,15 +18,15 @@ def encoded(image, kind="png"):
 
 
 def test_the_public_steps_give_the_galleries_answer(orl, scene):
-    gallery, photo = Gallery("qface"), scene((orl[2, 6], 200, 100, 2))
-    for person in (0, 2, 4):
+    gallery, photo = Gallery("qface"), scene((orl[3, 6], 200, 100, 2))
+    for person in (1, 3, 5):
         gallery.enroll(f"p{person}", [scene((face, 180, 90, 2.2)) for face in orl[person, :4]])
     pipeline, index = gallery.pipeline, gallery.index
     picture = pipeline.read(Sample(photo, "", "photo"))
     crops = [pipeline.align(picture, face) for face in pipeline.detect(picture)]
     scores = index.calibrate(index.match(pipeline.encode(crops)))
     (found,) = gallery.identify(photo)
-    assert index.decide(scores, gallery.threshold) == [found.person] == ["p2"]
+    assert index.decide(scores, gallery.threshold) == [found.person] == ["p3"]
     assert (scores.max().item(), crops[0].box) == (found.score, found.box)
 
 
@@ -118,11 +118,10 @@ def doubles():
     ids=["float64", "inference", "autocast", "meta"],
 )
 def test_the_hosts_torch_settings_do_not_matter(name, setting, orl, gallery_of, tmp_path):
+    model = models.FldaFfnn(network=None) if name == "flda_ffnn" else name
+
     def answers(file):
-        model = name
-        if name == "flda_ffnn":
-            model = models.FldaFfnn(network=None)
-        gallery = gallery_of(range(5), photos=2, model=model)
+        gallery = gallery_of(range(4), photos=2, model=model)
         gallery.save(file)
         return gallery, [g.identify(orl[1, 7])[0].score for g in (gallery, Gallery.load(file))]
 

@@ -38,10 +38,10 @@ def run(arguments: Arguments) -> int:
     file = arguments.gallery
     with storage.locked(file):
         require_writable(file)  # now, rather than after all the work
-        new = None if file.exists() else _new_gallery(arguments)
+        new = None if file.exists() else new_gallery(arguments)
         with Gallery.editing(file, new, **options.load_options(arguments)) as gallery:
             if new is None:
-                _require_same_settings(gallery, arguments)
+                require_same_settings(gallery, arguments)
             undecided = new is not None or gallery.kind is None
             gallery.progress = track
             result = _enrol(gallery, samples, arguments)
@@ -68,7 +68,7 @@ def _enrol(gallery: Gallery, samples: list[Sample], arguments: Arguments) -> Enr
     )
 
 
-def _new_gallery(arguments: Arguments) -> Gallery:
+def new_gallery(arguments: Arguments) -> Gallery:
     settings = {
         "detect": arguments.detect,
         "min_face": arguments.min_face,
@@ -90,7 +90,7 @@ def _new_gallery(arguments: Arguments) -> Gallery:
     return gallery
 
 
-def _require_same_settings(gallery: Gallery, arguments: Arguments) -> None:
+def require_same_settings(gallery: Gallery, arguments: Arguments) -> None:
     """Options that only a new gallery can take must not be dropped in silence."""
     pipeline, model, fpir = gallery.pipeline, arguments.model, arguments.fpir
     for option, differs in {
