@@ -45,7 +45,7 @@ def shifted(bands: Tensor, size: Size, reach: int) -> Tensor:
     rows = torch.fft.fftfreq(size[0], device=device)[_rows(bands.shape[-2] // 2, size[0], device)]
     columns = torch.arange(bands.shape[-1], device=device) / size[1]
     turns = rows[:, None] * steps[:, None, None, None] + columns * steps[:, None, None]
-    phases = torch.exp(2j * math.pi * turns).flatten(0, 1)[:, None]
+    phases = torch.exp(2j * math.pi * turns).flatten(0, 1)[:, None].to(bands)
     return as_vectors(bands.unsqueeze(-4) * phases).flatten(-2)
 
 

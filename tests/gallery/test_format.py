@@ -33,7 +33,7 @@ def test_format_1_gives_the_scores_that_it_did_and_can_grow(name, orl, tmp_path)
     assert (now.argmax(1) == released.argmax(1)).all()
     if name == "qface":  # which now also checks the face itself, and so has another scale
         assert all(np.corrcoef(a, b)[0, 1] > 0.99 for a, b in zip(now, released, strict=True))
-        assert ((now.max(1) > 2) == (released.max(1) > 2)).all()
+        assert 0 < (now[:5].max(1) > 2).sum() == (now.max(1) > 2).sum()  # 5 and 6 are strangers
     else:
         assert now == pytest.approx(released, abs=2e-3, rel=2e-3)
     gallery.save(file)

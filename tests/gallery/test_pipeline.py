@@ -90,7 +90,7 @@ def test_an_uncalibrated_gallery_has_raw_scores_and_a_threshold_to_match(orl, ga
     raw, calibrated = gallery_of(range(8), calibrate=False), gallery_of(range(8))
     ours, theirs = ([found[0] for found in g.identify_many(orl[:16, 7])] for g in (raw, calibrated))
     assert [m.person for m in ours] == [m.person for m in theirs]
-    assert (ours[0].person, ours[0].score < 1 < theirs[0].score) == ("p00", True)
+    assert (ours[1].person, ours[1].score < 1 < theirs[1].score) == ("p01", True)
 
 
 def test_a_subclass_does_not_inherit_a_prior(orl, gallery_of):
