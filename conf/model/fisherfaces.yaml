@@ -7,5 +7,6 @@ name: fisherfaces
 truncation: null
 homomorphic: null
 network: null
+log_distance: true
 lda:
   neighbours: 0

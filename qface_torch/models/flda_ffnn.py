@@ -17,6 +17,7 @@ from ..nn.stage import Count, NonNegative, Part, Positive, fitted
 from .base import REHEARSAL, Prior, Recogniser
 
 RIDGE = 0.15  # of the check's solve, whose Gram matrix has a diagonal near 1
+LEAST_DISTANCE = 1e-4  # keeps an enrolled image's score finite, and clear of rounding
 LOGITS_PER_COSINE = 10  # puts nearest neighbour's cosines on the scale of the network's outputs
 
 
@@ -32,6 +33,9 @@ class FldaFfnn(Recogniser):
     A null ``truncation`` or ``homomorphic`` is skipped, and a null ``network`` leaves nearest
     neighbour. With a network, set ``trainer`` before fitting. Feature maps are blurred by
     ``smoothing`` cells before PCA.
+
+    Nearest neighbour's output is a cosine, or with ``log_distance`` it is −log(1 − cosine), which
+    has no ceiling for a calibrated threshold to pass.
 
     LDA keeps one axis for each person, and so drops most of what makes a stranger strange. So the
     highest outputs only nominate ``candidates``, and ``check`` (null: none) correlates the probe
@@ -56,6 +60,7 @@ class FldaFfnn(Recogniser):
     nearest_by: Literal["pca", "lda"] = "pca"
     solve: NonNegative = 0.2
     vote: Positive = 0.005
+    log_distance: bool = False
 
     references: Tensor = fitted()  # unit vectors after LDA; any mirrored ones follow the others
     coordinates: Tensor = fitted()  # the same, after PCA alone
@@ -97,6 +102,8 @@ class FldaFfnn(Recogniser):
         cosines = x @ self.references.T
         if self.network is None:
             outputs = max_by_person(cosines, labels, self.people)
+            if self.log_distance:
+                outputs = -(1 - outputs).clamp_min(LEAST_DISTANCE).log()
         else:
             outputs = self.network(x)
         if self.check is None or templates.ndim != 4:

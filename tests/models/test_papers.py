@@ -104,6 +104,15 @@ def test_one_candidate_leaves_the_choice_to_the_classifier(orl):
     assert ranks[0] == ranks[1]
 
 
+def test_a_log_distance_is_the_cosine_without_its_ceiling(orl):
+    scores = []
+    for log_distance in (False, True):
+        model = FldaFfnn(network=None, check=None, log_distance=log_distance)
+        scores.append(model.fit(model.encode(orl[:50:5]), torch.arange(10) // 2)(orl[:4]))
+    assert scores[1].isfinite().all()  # the first probe is enrolled
+    assert np.allclose(1 - np.exp(-scores[1].numpy()), scores[0], atol=1e-3)
+
+
 @pytest.mark.parametrize(("n", "m"), [(7, 180), (4, 4), (1512, 180), (2, 3)])
 def test_the_largest_rank_is_the_last_that_saves_numbers(n, m):
     rank = largest_rank(n, m)
