@@ -1,9 +1,9 @@
-"""Our models beside the peers, on the same splits and in one run: accuracy, then times."""
+"""Our models beside the peers, on the same splits and in one run: accuracy, names given, then times."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .common import cell, markdown, merit, parser, run, trials
+from .common import at_threshold, cell, markdown, merit, parser, run, trials
 from .peers import PEERS, PeerResult, run_peer
 
 MODELS = ["qface", "quaternion_fuzzy", "flda_ffnn"]
@@ -11,12 +11,12 @@ MODELS = ["qface", "quaternion_fuzzy", "flda_ffnn"]
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--models", nargs="*", default=MODELS)
+    options.add_argument("--models", nargs="*", default=["sface", *MODELS])
     options.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
     options.add_argument("--only", default="", help="just the rows whose name has this text")
     options.add_argument("--repeats", type=int, default=10, help="splits of ORL")
     arguments = options.parse_args()
-    times = []
+    times, named = [], []
 
     def rows() -> Iterator[list[str]]:
         for row, trial in trials(arguments.faces, arguments.repeats).items():
@@ -35,9 +35,11 @@ def main() -> None:
                 tried = [run_peer(make, trial) for make in PEERS[name]]
                 results.append(max(tried, key=lambda r: merit(r.outcomes)))
             times.append([row, *(f"{r.enroll_seconds:.2f} / {r.probe_ms:.2f}" for r in results)])
+            named.append([row, *(at_threshold(result.outcomes) for result in results)])
             yield [row, *(cell(result.outcomes) for result in results)]
 
     markdown(["rank1 (dir_at_1pct_fpir)", *arguments.models, *arguments.peers], rows())
+    markdown(["dir / fpir, at the default", *arguments.models, *arguments.peers], named)
     markdown(["enrol, s / probe, ms", *arguments.models, *arguments.peers], times)
 
 

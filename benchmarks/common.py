@@ -33,7 +33,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     result.add_argument(
         "--faces",
         type=Path,
-        help="the folder of london/, yaleb/ and pointing04/; without it, ORL only",
+        help="the folder of london/, yaleb/, pointing04/ and lfw/; without it, ORL only",
     )
     return result
 
@@ -72,7 +72,10 @@ def trials(faces: Path | None, repeats: int = 10) -> dict[str, Trial]:
         "London, unseen view": trial("london/unseen_view"),
         "London, degraded": trial("london/neutral", protocol=Protocol("degraded", strangers=10)),
         "London, expression, detected": trial("london/expression", detect="auto"),
+        "London, unseen view, detected": trial("london/unseen_view", detect="auto"),
         "Pointing'04, detected": trial("pointing04/pose", detect="auto"),
+        "LFW, 1 each, detected": trial("lfw/one_each", detect="always"),
+        "LFW, 3 each, detected": trial("lfw/three_each", detect="always"),
     }
 
 
@@ -93,6 +96,11 @@ def cell(outcomes: Sequence[Outcome]) -> str:
     """rank1, with dir_at_1pct_fpir in brackets where there are strangers."""
     rank1, strict = (metrics.mean_rate(outcomes, rate) for rate in ("rank1", "dir_at_1pct_fpir"))
     return percent(rank1, 1) + ("" if strict is None else f" ({percent(strict, 1)})")
+
+
+def at_threshold(outcomes: Sequence[Outcome]) -> str:
+    """dir / fpir."""
+    return " / ".join(percent(metrics.mean_rate(outcomes, rate), 1) for rate in ("dir", "fpir"))
 
 
 def merit(outcomes: Sequence[Outcome]) -> float:

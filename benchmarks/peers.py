@@ -1,6 +1,7 @@
 """Other recognisers, behind one small interface. Install them with the ``peers`` extra."""
 
 import importlib.util
+import math
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -12,14 +13,18 @@ import numpy as np
 
 from qface_torch.data.images import frame
 from qface_torch.data.samples import Sample
+from qface_torch.detection.framing import SURELY_CROP
 from qface_torch.evaluation.runs import Trial
 from qface_torch.evaluation.scores import Outcome
 from qface_torch.gallery import Pipeline
 from qface_torch.gallery.stages import new_pipeline
 from qface_torch.models import ColourPca
 
+from .opencv_pipeline import ADVISED_THRESHOLD, OpenCvPipeline
+
 opencv: Any = cv2  # its type stubs lack cv2.face
 SIZE = (112, 92)
+CROP_MARGIN = 0.3  # of its width
 HAVE_DLIB = all(importlib.util.find_spec(name) for name in ("dlib", "face_recognition_models"))
 
 
@@ -27,6 +32,8 @@ class Peer:
     """``prepare`` turns RGB pixels into the peer's input; ``predict`` gives labels and scores."""
 
     equalize = False
+    detects = False  # whether it finds faces itself, rather than take our crops
+    threshold = math.inf  # the score above which its makers advise giving a name
 
     def prepare(self, pixels: np.ndarray) -> np.ndarray:
         if pixels.shape[:2] != SIZE:
@@ -98,6 +105,8 @@ class PcaLda(Nearest):
 class Dlib(Nearest):
     """dlib's HOG detector, five landmarks and ResNet. Finding no face, it takes the frame."""
 
+    detects = True
+
     def __init__(self, upsample: int = 1) -> None:
         self.upsample = upsample
 
@@ -109,6 +118,32 @@ class Dlib(Nearest):
 
     def prepare(self, pixels: np.ndarray) -> np.ndarray:
         return np.array(dlib_models()[3].compute_face_descriptor(self.chip(pixels)))
+
+
+class OpenCvDeep(Nearest):
+    """OpenCV's YuNet and SFace, on the most central face.
+
+    A small picture is padded first, which finds a crop's face. Finding none, it takes the frame.
+    """
+
+    detects = True
+    threshold = ADVISED_THRESHOLD
+
+    def prepare(self, pixels: np.ndarray) -> np.ndarray:
+        margin = round(CROP_MARGIN * pixels.shape[1]) * (max(pixels.shape) <= SURELY_CROP)
+        bgr = cv2.copyMakeBorder(pixels[..., ::-1], *[margin] * 4, cv2.BORDER_CONSTANT)
+        peer = _opencv_pipeline()
+        faces = peer.faces(bgr)
+        if not len(faces):
+            whole = frame(pixels[..., ::-1].copy(), (112, 112)).permute(1, 2, 0).contiguous()
+            return peer.recogniser.feature(whole.numpy())[0].copy()
+        offsets = faces[:, :2] + faces[:, 2:4] / 2 - np.divide(bgr.shape[1::-1], 2)
+        return peer.vector(bgr, faces[np.linalg.norm(offsets, axis=1).argmin()])
+
+
+@cache
+def _opencv_pipeline() -> OpenCvPipeline:
+    return OpenCvPipeline(confidence=0.6)  # it does best here when it misses the fewest faces
 
 
 @cache
@@ -134,6 +169,7 @@ PEERS: dict[str, list[Callable[[], Peer]]] = {
     "PCA + LDA": [lambda: PcaLda(50), lambda: PcaLda(150), lambda: PcaLda(150, True)],
     "LBPH": [lambda: OpenCv("LBPH")],
     "LBPH, tuned": [tuned_lbph, lambda: OpenCv("LBPH", 2, 8, 8, 8)],
+    "YuNet + SFace": [OpenCvDeep],
 }
 if HAVE_DLIB:
     PEERS["dlib"] = [Dlib]
@@ -149,7 +185,7 @@ _prepared: dict[tuple[Any, ...], tuple[np.ndarray | None, float, Sample]] = {}
 
 
 def run_peer(make: Callable[[], Peer], trial: Trial) -> PeerResult:
-    """A peer on the same splits as our models. Where we detect, all but dlib get our crops."""
+    """A peer on the same splits as our models. Where we detect, the shallow ones get our crops."""
     outcomes, enrolling, probing = [], 0.0, 0.0
     for repeat in range(trial.repeats):
         peer, split = make(), trial.protocol.split(trial.samples, trial.seed + repeat)
@@ -168,7 +204,8 @@ def run_peer(make: Callable[[], Peer], trial: Trial) -> PeerResult:
             label, score = (0, None) if x is None else next(answers)
             rank = 1 if score is not None and people[label] == sample.person else None
             probe = (repeat, sample.name, sample.person, sample.view, sample.person in people)
-            outcomes.append(Outcome(*probe, "unknown", 0, score=score, true_rank=rank))
+            status = "match" if score is not None and score > peer.threshold else "unknown"
+            outcomes.append(Outcome(*probe, status, peer.threshold, score=score, true_rank=rank))
     return PeerResult(outcomes, enrolling / trial.repeats, 1000 * probing / len(outcomes))
 
 
@@ -179,10 +216,10 @@ def _our_crops() -> Pipeline:
 
 def _input(peer: Peer, sample: Sample, detect: bool) -> tuple[np.ndarray | None, float, Sample]:
     """A peer's input and the seconds that it took. Each is made once, and charged at every use."""
-    deep = isinstance(peer, Dlib)
+    deep = peer.detects
     clean = sample.extras.get("degradation", "clean") == "clean"
     source = sample.source if isinstance(sample.source, Path) else id(sample.source)
-    key = (deep, peer.equalize, detect and not deep, source, clean or sample.degrade)
+    key = (deep and type(peer), peer.equalize, detect and not deep, source, clean or sample.degrade)
     if key not in _prepared:
         picture = sample.read()
         start = time.perf_counter()

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -16,9 +17,11 @@ from qface_torch.evaluation import metrics, plots
 
 from .accuracy import MODELS
 from .common import markdown, merit, parser, race, run, trials
-from .peers import HAVE_DLIB, PEERS, Dlib, OpenCv, dlib_models, run_peer, tuned_lbph
+from .opencv_pipeline import OpenCvPipeline
+from .peers import HAVE_DLIB, PEERS, Dlib, OpenCv, OpenCvDeep, dlib_models, run_peer, tuned_lbph
 
 Row = list[str]
+OURS = ["sface", *MODELS]
 
 
 def versus(name: str, ours: float, theirs: float, unit: str = "ms") -> Row:
@@ -57,6 +60,13 @@ def on_orl() -> Iterator[Row]:
         yield versus(
             "The same / dlib's network alone, in a batch", each * batch, 1000 * deep / len(chips)
         )
+    rgb = [np.dstack([probe] * 3) for probe in probes[:20]]
+    batch, deep = race(
+        lambda: list(gallery.identify_many(probes)),
+        lambda: [OpenCvDeep().prepare(probe) for probe in rgb],
+        rounds=3,
+    )
+    yield versus("The same / OpenCV's YuNet and SFace", each * batch, 1000 * deep / len(rgb))
     yield versus("One probe alone from Python / default LBPH", each * single, each * lbph[1])
     ours, fisher = race(enrol, lambda: OpenCv("Fisher").enroll(enrolled, labels))
     yield versus("Enrolling ORL's 200 images / Fisherfaces", ours, fisher, "s")
@@ -92,6 +102,14 @@ def on_photos(faces: Path | None, folder: Path) -> Iterator[Row]:
             1000 * ours / len(paths),
             1000 * theirs / len(paths),
         )
+    peer = OpenCvPipeline()
+    ours, theirs = race(
+        lambda: list(gallery.identify_many(paths)),
+        lambda: [peer.vectors(np.asarray(cv2.imread(str(path)))) for path in paths],
+        rounds=3,
+    )
+    each = 1000 / len(paths)
+    yield versus("The same / OpenCV's YuNet and SFace", each * ours, each * theirs)
     Image.open(paths[1]).resize((4000, 3000)).save(large := folder / "large.jpg", quality=90)
     small, big = race(
         lambda: gallery.identify(paths[1]), lambda: gallery.identify(large), rounds=21
@@ -155,7 +173,7 @@ def at_scale(people: int, exhaustive: int) -> Iterator[Row]:
 def draw(file: Path) -> None:
     trial = trials(None)["ORL, 5 each"]
     points = {
-        name: (r.outcomes, r.metrics()["probe_ms"]) for name in MODELS for r in [run(trial, name)]
+        name: (r.outcomes, r.metrics()["probe_ms"]) for name in OURS for r in [run(trial, name)]
     }
     points |= {
         name: (r.outcomes, r.probe_ms)
@@ -165,7 +183,7 @@ def draw(file: Path) -> None:
     figure, (axes,) = plots.panels(1, 1, (6.4, 3.8))
     for name, (outcomes, milliseconds) in points.items():
         errors = max(0.05, 100 - 100 * (metrics.mean_rate(outcomes, "rank1") or 0))
-        axes.plot(milliseconds, errors, "o", color=plots.BLUE if name in MODELS else plots.GREY)
+        axes.plot(milliseconds, errors, "o", color=plots.BLUE if name in OURS else plots.GREY)
         axes.annotate(
             name,
             (milliseconds, errors),
