@@ -1,4 +1,4 @@
-"""Our models beside the peers, on the same splits and in one run: accuracy, names given, then times."""
+"""Our models beside the peers, on the same splits: accuracy, names given, then times."""
 
 from collections.abc import Iterator
 from dataclasses import replace

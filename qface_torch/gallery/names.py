@@ -33,7 +33,12 @@ def near_namesakes(people: Numbering, added: Sequence[Photo]) -> list[str]:
     if not new:
         return []
     folded = set(map(str.casefold, new))
-    first = {name.casefold(): name for name in people.names if name.casefold() in folded}
+    taken = folded.intersection(map(str.casefold, people.names))
+    first = (
+        {name.casefold(): name for name in people.names if name.casefold() in taken}
+        if taken
+        else {}
+    )
     return [
         f"{name!r} is enrolled as another person than {other!r}; "
         "if they are one, join them with `qface rename --join`"

@@ -50,7 +50,7 @@ class Embedding(Recogniser):
             sums = self.templates.new_zeros(self.people, self.templates.shape[1])
             sums.scatter_add_(0, self.labels[:, None].expand_as(self.templates), self.templates)
             self.lengths = torch.linalg.vector_norm(sums, dim=1, keepdim=True).clamp_min(1e-12)
-            self.means = sums / self.lengths
+            self.means = sums / self.lengths if sums.requires_grad else sums.div_(self.lengths)
 
     def score(self, templates: Tensor) -> Tensor:
         self.require_fitted()
