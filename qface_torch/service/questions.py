@@ -1,0 +1,78 @@
+"""Who is in some photos, as the rows that ``qface identify --format json`` prints."""
+
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from ..data.samples import Sample
+from ..gallery import Gallery, Match
+from ..gallery.answers import Row, rows_for
+from ..gallery.pipeline import Pipeline
+from ..text import person_name
+from .refusals import Refusal
+
+T = TypeVar("T")
+Answer = list[Row] | Exception
+
+NOBODY_TO_COMPARE = dict.fromkeys(("best_match", "score", "threshold", "closest_photo"))
+
+
+@dataclass(frozen=True)
+class Question:
+    """The options of :meth:`Gallery.identify_many`. Photos with equal ones can share a batch."""
+
+    top: int = 1
+    fpir: float | None = None
+    threshold: float | None = None
+    min_face: int | None = None
+    claim: str | None = None
+
+
+def answer(gallery: Gallery, question: Question, samples: Iterable[Sample]) -> list[Answer]:
+    """For each sample, its rows or why it failed. A sample is drawn once the last has its crops."""
+    claim = None if question.claim is None else enrolled(gallery, question.claim)
+    if not gallery.people:
+        pipeline = gallery.pipeline.looking_for(question.min_face)
+        return [_attempt(partial(_strangers, pipeline), sample) for sample in samples]
+    snapshot = gallery.snapshot(
+        fpir=question.fpir, threshold=question.threshold, min_face=question.min_face
+    )
+    found = [(sample.name, _attempt(snapshot.pipeline.crops, sample)) for sample in samples]
+    all_crops = [crop for _, crops in found if isinstance(crops, list) for crop in crops]
+    matches = iter(snapshot.answer(all_crops, question.top, claim))
+    return [
+        rows_for(name, [next(matches) for _ in crops], snapshot.threshold, question.top, claim)
+        if isinstance(crops, list)
+        else crops
+        for name, crops in found
+    ]
+
+
+def enrolled(gallery: Gallery, person: str) -> str:
+    """The stored spelling of ``person``, who must be enrolled."""
+    name = person_name(person)
+    if name not in gallery.people:
+        raise Refusal("no_such_person", f"nobody called {name!r} is enrolled")
+    return name
+
+
+def _strangers(pipeline: Pipeline, sample: Sample) -> list[Row]:
+    """To an empty gallery every face is unknown, and has a box by which it can be enrolled."""
+    if pipeline.kind is None:
+        pipeline = pipeline.settled_by([sample])
+    matches = [
+        Match(None, "", 0, 0, crop.box, (), "", crop.face.confidence, crop.face.landmarks)
+        for crop in pipeline.crops(sample)
+    ]
+    return [row | NOBODY_TO_COMPARE for row in rows_for(sample.name, matches, 0)]
+
+
+def _attempt(work: Callable[[Sample], T], sample: Sample) -> T | Exception:
+    """However one client's photo fails, the others in its batch must not."""
+    try:
+        return work(sample)
+    except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # which would keep its pixels alive
+        return error
