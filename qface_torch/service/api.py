@@ -1,8 +1,10 @@
 """The routes under ``/api``. They return responses, so their models only describe them."""
 
+import asyncio
 import functools
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Annotated
 
@@ -27,6 +29,7 @@ def api(served: ServedGallery, limits: Limits, defaults: Question, workers: int)
     batcher = Batcher(served, workers)
     writer = changes.Writer(served, limits.lock)
     findings = functools.lru_cache(maxsize=1)(_findings)
+    checker = ThreadPoolExecutor(1, "qface-check")  # so that those who wait share one check
 
     async def ask(request: Request, options: schemas.IdentifyOptions, claim: str | None) -> Json:
         bar = defaults if options.fpir is None and options.threshold is None else options
@@ -81,9 +84,9 @@ def api(served: ServedGallery, limits: Limits, defaults: Question, workers: int)
         )
 
     @router.get("/check", response_model=list[schemas.Finding])
-    def check() -> Json:
+    async def check() -> Json:
         """What may keep the gallery from working, and what to do about it."""
-        return Json(findings(served.current()))
+        return Json(await asyncio.wrap_future(checker.submit(lambda: findings(served.current()))))
 
     return router
 

@@ -106,7 +106,9 @@ async def _refuse(request: Request, error: Exception) -> Response:
         return Refusal("bad_request", "; ".join(faults)).response()
     if isinstance(error, HTTPException):
         cause = ROUTING_CAUSES.get(error.status_code, "bad_request")
-        return Refusal(cause, f"{error.detail}; /openapi.json lists the routes").response()
+        response = Refusal(cause, f"{error.detail}; /openapi.json lists the routes").response()
+        response.headers.update(error.headers or {})
+        return response
     return (error if isinstance(error, Refusal) else Refusal("refused", str(error))).response()
 
 

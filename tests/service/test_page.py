@@ -179,17 +179,17 @@ def test_the_token_and_the_busy_and_error_states(visit, file, token, orl, png):
 @pytest.mark.skipif("QFACE_SCREENSHOT" not in os.environ, reason="it only redraws docs/page.png")
 def test_screenshot(weights, visit, tmp_path, orl, png):
     gallery = Gallery("sface")
-    for person, photos in (0, 5), (4, 4), (7, 5), (9, 1), (12, 3):
+    for person, photos in (0, 5), (4, 4), (7, 5), (9, 1), (12, 3), (21, 5):
         gallery.enroll(f"Subject {person + 1}", list(orl[person, :photos]))
     gallery.save(tmp_path / "orl.qface")
     group = Image.new("L", (1000, 400), 45)
-    for place, person in enumerate((4, 7, 21, 0)):
+    for place, person in enumerate((21, 7, 1, 4)):
         face = Image.fromarray(orl[person, 6]).resize((207, 252), Image.Resampling.LANCZOS)
         group.paste(face, (32 + 243 * place, 60))
     page = visit(tmp_path / "orl.qface")
-    page.set_viewport_size({"width": 1200, "height": 690})
+    page.set_viewport_size({"width": 1200, "height": 656})
     choose(page, png(group))
-    expect(page.locator(".box")).to_have_text(["Subject 5", "Subject 8", "Unknown", "Subject 1"])
+    expect(page.locator(".box")).to_have_text(["Subject 22", "Subject 8", "Unknown", "Subject 5"])
     expect(page.get_by_text("has only one photo")).to_be_visible()
     page.wait_for_timeout(500)  # for the photo to fade in
     shot = Image.open(BytesIO(page.screenshot())).convert("RGB")

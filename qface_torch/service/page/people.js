@@ -6,6 +6,7 @@ import { byId, count, fromTemplate, sentence, write } from "./dom.js";
 
 const MOST_SHOWN = 100;
 const FEW = 8; // people, who need no search field
+const alphabet = new Intl.Collator(undefined, { numeric: true });
 
 let people = [];
 let findings = null; // until the check has answered
@@ -20,6 +21,7 @@ export async function refresh() {
   try {
     const enrolled = await api.people();
     if (turn !== latest) return;
+    enrolled.sort((a, b) => alphabet.compare(a.person, b.person));
     if (JSON.stringify(enrolled) !== JSON.stringify(people)) findings = null;
     people = enrolled;
     draw();
@@ -29,7 +31,7 @@ export async function refresh() {
     draw();
     write(byId("people-error"), "");
   } catch (error) {
-    if (turn === latest) write(byId("people-error"), sentence(error.message));
+    if (turn === latest && api.hasToken()) write(byId("people-error"), sentence(error.message));
     if (!drawn) write(byId("totals"), "");
   }
 }
@@ -69,7 +71,6 @@ function row({ person, photos }) {
   const item = fromTemplate("person");
   const own = findingsOf(person);
   const verdict = findings && !own.length ? " · nothing to fix" : "";
-  item.querySelector(".initial").textContent = [...person][0].toUpperCase();
   item.querySelector(".name").textContent = person;
   item.querySelector(".quiet").textContent = count(photos, "photo") + verdict;
   item.querySelector(".findings").append(...own);
