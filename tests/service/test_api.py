@@ -79,13 +79,12 @@ def test_an_empty_gallery_gives_boxes_by_which_to_enrol(client_of, tmp_path, orl
     assert [r["person"] for r in client.post("/api/identify", content=pair).json()] == [None] * 2
 
 
-def test_check_follows_the_gallery(client, orl, png):
-    def short_of_photos():
-        return [f["person"] for f in client.get("/api/check").json() if f["kind"] == "few_photos"]
-
-    assert short_of_photos() == []
+def test_check_follows_the_gallery(client, file, orl, png):
+    assert "Solo" not in client.get("/api/check").text
     client.post("/api/enroll?person=Solo", content=png(orl[9, 0]))
-    assert short_of_photos() == ["Solo"]
+    findings = client.get("/api/check").json()
+    assert ("few_photos", "Solo") in [(finding["kind"], finding["person"]) for finding in findings]
+    assert findings == [finding._asdict() for finding in Gallery.load(file).check().findings]
 
 
 def test_only_the_public_routes_answer_without_the_token(client, token):

@@ -18,7 +18,7 @@ from ...gallery.runtime import MOST_WORKERS
 from .. import options
 from ..options import Arguments, Commands
 from ..output import summary
-from .enroll import _new_gallery, _require_same_settings
+from .enroll import new_gallery, require_same_settings
 
 TOKEN_VARIABLE = "QFACE_TOKEN"
 TOKEN_BYTES = 24
@@ -59,7 +59,7 @@ def run(arguments: Arguments) -> int:
         _begin_if_absent(settings)
         served = ServedGallery(arguments.gallery, **options.load_options(arguments))
         gallery = served.current()
-        _require_same_settings(gallery, settings)
+        require_same_settings(gallery, settings)
         gallery.pipeline.looking_for(arguments.min_face)  # a bad one fails now, not at each request
         limits = Limits()
         app = create_app(served, token, limits, defaults, _share_cores(gallery))
@@ -83,7 +83,7 @@ def _begin_if_absent(settings: Arguments) -> None:
     if not file.exists():
         with storage.locked(file):
             if not file.exists():
-                _new_gallery(settings).save(file)
+                new_gallery(settings).save(file)
 
 
 def _require_sound_threshold(arguments: Arguments) -> None:
