@@ -33,8 +33,7 @@ def api(served: ServedGallery, limits: Limits, defaults: Question, workers: int)
 
     async def ask(request: Request, options: schemas.IdentifyOptions, claim: str | None) -> Json:
         bar = defaults if options.fpir is None and options.threshold is None else options
-        min_face = options.min_face or defaults.min_face
-        question = Question(options.top, bar.fpir, bar.threshold, min_face, claim)
+        question = Question(options.top, bar.fpir, bar.threshold, defaults.min_face, claim)
         upload = await upload_in(request, options.name, limits.pixels)
         return Json(await batcher.ask(question, upload))
 
@@ -55,7 +54,7 @@ def api(served: ServedGallery, limits: Limits, defaults: Question, workers: int)
         """Add a photo of a person, new or not. It is on disk before the answer comes."""
         upload = await upload_in(request, options.name, limits.pixels)
         upload = replace(upload, person=person_name(options.person), box=_box(options.box))
-        min_face = options.min_face or defaults.min_face
+        min_face = defaults.min_face
         return Json(
             await writer.make(lambda copy: changes.enroll(copy, upload, options.largest, min_face))
         )

@@ -41,7 +41,7 @@ def create_app(
 
     Args:
         token: what every request under ``/api`` must carry.
-        defaults: the ``fpir``, ``threshold`` and ``min_face`` of a request that gives none.
+        defaults: ``min_face``, and the ``fpir`` or ``threshold`` of a request that gives neither.
         workers: how many batches of photos are answered at once.
     """
     require_token(token)

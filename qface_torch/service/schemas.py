@@ -33,10 +33,8 @@ class Strict(BaseModel):
 
 
 class PhotoOptions(Strict):
+    # No min_face: a small one has a photo searched so finely that it escapes the pixel limit.
     name: str | None = Field(None, max_length=LONGEST_NAME, description="What to call the photo")
-    min_face: int | None = Field(
-        None, gt=0, description="The width in pixels of the smallest face to look for"
-    )
 
 
 class IdentifyOptions(PhotoOptions):

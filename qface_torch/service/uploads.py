@@ -13,7 +13,7 @@ from starlette.requests import Request
 
 from ..data.images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, read_image
 from ..data.samples import Sample
-from ..errors import QFaceError
+from ..errors import QFaceError, require
 from .limits import LONGEST_NAME
 from .refusals import Refusal
 
@@ -32,10 +32,18 @@ class Upload(Sample):
 
     def read(self, side: Side = DRAFT_SIDE) -> Picture:
         try:
-            return read_image(self.source, side, self.name, self.max_pixels)
+            picture = read_image(self.source, side, self.name, self.max_pixels)
         except QFaceError as error:
             too_large = str(error).endswith(f"has over {self.max_pixels:,} pixels")
             raise Refusal("too_many_pixels" if too_large else "bad_image", str(error)) from None
+        if self.box:
+            x, y, across, down = self.box
+            height, width = picture.size
+            require(
+                x + across <= width and y + down <= height,
+                f"{self.name}: the box must lie within its {width}×{height} pixels",
+            )
+        return picture
 
 
 async def upload_in(request: Request, name: str | None, max_pixels: int) -> Upload:
