@@ -53,7 +53,7 @@ def main() -> None:
 
     (adding,) = race(add)
     probes = list(faces[:32, 1:3].reshape(-1, 112, 92))
-    many, few = race(*(lambda g=g: list(g.identify_many(probes)) for g in (large, small)))  # type: ignore[misc]
+    many, few = race(*(lambda g=g: list(g.identify_many(probes)) for g in (large, small)))
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "crowd.qface")
         saving, loading = race(lambda: large.save(file), lambda: Gallery.load(file), rounds=1)

@@ -131,7 +131,7 @@ class OpenCvDeep(Nearest):
 
     def prepare(self, pixels: np.ndarray) -> np.ndarray:
         margin = round(CROP_MARGIN * pixels.shape[1]) * (max(pixels.shape) <= SURELY_CROP)
-        bgr = cv2.copyMakeBorder(pixels[..., ::-1], *[margin] * 4, cv2.BORDER_CONSTANT)
+        bgr = np.pad(pixels[..., ::-1], ((margin, margin), (margin, margin), (0, 0)))
         peer = _opencv_pipeline()
         faces = peer.faces(bgr)
         if not len(faces):

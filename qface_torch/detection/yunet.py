@@ -134,4 +134,4 @@ def _distinct(faces: list[Face]) -> list[Face]:
     if len(faces) < 2:
         return faces
     boxes, scores = [face[:4] for face in faces], [face.confidence or 0 for face in faces]
-    return [faces[i] for i in cv2.dnn.NMSBoxes(boxes, scores, 0, SAME_FACE)]  # type: ignore[arg-type]
+    return [faces[i] for i in cv2.dnn.NMSBoxes(boxes, scores, 0, SAME_FACE)]

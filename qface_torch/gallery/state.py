@@ -37,7 +37,8 @@ class State:
     learned: Learned = field(default_factory=Learned)
 
     def index(self) -> Index:
-        learned, warnings = self.learned, []
+        learned = self.learned
+        warnings: list[str] = []
         with learned.lock:
             if learned.index is None:
                 # On the raw scale, the calibration still serves to turn ``fpir`` into a threshold.

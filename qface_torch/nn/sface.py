@@ -139,7 +139,7 @@ class SFaceNetwork(Stage):
 
     def _folded(self, dtype: torch.dtype) -> tuple[list[Folded], Tensor, Tensor]:
         """The layers, and the linear layer's weight and bias with both its norms folded in."""
-        layers = [_cast(layer.folded(), dtype) for layer in self.layers]
+        layers = [_cast(layer.folded(), dtype) for layer in self.layers if isinstance(layer, Layer)]
         cells = self.weight.shape[1] // len(self.map_norm.weight)
         map_gain, map_offset = (part.repeat_interleave(cells) for part in self.map_norm.affine())
         gain, offset = self.vector_norm.affine()
