@@ -37,7 +37,11 @@ def publish(result: Result, values: Values, folder: Path) -> None:
 def provenance(values: Values) -> dict[str, Any]:
     """The command that made a run, and where its photos are."""
     dataset = anchored(values["dataset"])
-    labels: dict[str, Any] = {"data": dataset.get("root") or dataset.get("file"), "command": None, "overrides": []}
+    labels: dict[str, Any] = {
+        "data": dataset.get("root") or dataset.get("file"),
+        "command": None,
+        "overrides": [],
+    }
     if HydraConfig.initialized():
         runtime = HydraConfig.get()
         script = Path(sys.argv[0]).name

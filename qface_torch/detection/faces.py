@@ -1,12 +1,13 @@
 """What a detector finds, and what every detector has in common."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..nn.stage import Count, Stage
+from ..nn.stage import Stage
 
+FaceWidth = Annotated[int, "a whole number of pixels, 8 or more", lambda x: x >= 8]
 Point = tuple[float, float]
 # A user's own detector: (H, W, 3) uint8 RGB pixels to a Face, or (x, y, width, height), for each.
 DetectorFunction = Callable[[np.ndarray], Sequence[Sequence[float]]]
@@ -79,7 +80,7 @@ class Detector(Stage):
             size of the picture.
     """
 
-    min_face: Count | None = None
+    min_face: FaceWidth | None = None
 
     # The width in pixels at which it needs to see the smallest face. A large picture is decoded
     # only as finely as that takes.

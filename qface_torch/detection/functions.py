@@ -7,6 +7,7 @@ import numpy as np
 from ..errors import QFaceError, require
 from .faces import Detector, DetectorFunction, Face
 
+OVERHANG = 4  # times the picture's side; no face's box is larger
 SMALLEST_SHARE = 1 / 27  # of the shorter side, which only settles how finely a picture is decoded
 
 
@@ -32,17 +33,19 @@ class CallableDetector(Detector):
 
     def forward(self, pixels: np.ndarray, smallest: float | None = None) -> list[Face]:
         found = self.function(pixels)  # type: ignore[operator]
-        faces = [self._face(box) for box in (() if found is None else found)]
+        faces = [self._face(box, max(pixels.shape)) for box in (() if found is None else found)]
         if self.min_face:
             faces = [face for face in faces if face.width >= (smallest or self.min_face)]
         return sorted(faces, key=lambda face: -face.size)
 
-    def _face(self, box: Sequence[float]) -> Face:
+    def _face(self, box: Sequence[float], side: int) -> Face:
         problem = f"the detector {self.name} gave {box!r}, not (x, y, width, height)"
         try:
             face = box if isinstance(box, Face) else Face(*map(float, box))  # type: ignore[arg-type]
         except (TypeError, ValueError):
             raise QFaceError(problem) from None
-        sound = np.isfinite(face[:5]).all() and min(face.width, face.height) > 0
+        sound = (
+            np.isfinite(face[:5]).all() and 0 < min(face[2:4]) <= max(face[2:4]) <= OVERHANG * side
+        )
         require(sound and (face is box or len(box) <= 5), problem)
         return face

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,6 +20,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 KIND_SAMPLE = 9  # pictures that vote on whether a gallery holds crops
+MOST_SEARCHED = 32_000_000  # pixels, once a picture is enlarged to show its smallest faces
 SAME_FACE = 0.3  # the overlap from which a given box means a detected face
 
 
@@ -69,8 +69,16 @@ class Pipeline:
 
     def detect(self, picture: Picture) -> list[Face]:
         """The faces in ``picture``, largest first, in the pixels of its full size."""
-        smallest = self.detector.smallest(*picture.size) * picture.scale
-        faces = self.detector(picture.pixels, smallest)
+        smallest = self.detector.smallest(*picture.size)
+        if self.detector.min_face:
+            least = math.ceil(
+                self.detector.resolution * math.sqrt(math.prod(picture.size) / MOST_SEARCHED)
+            )
+            require(
+                smallest >= least,
+                f"a picture of {picture.size[1]}×{picture.size[0]} needs a min_face of {least} or more",
+            )
+        faces = self.detector(picture.pixels, smallest * picture.scale)
         return [face.scaled(1 / picture.scale) for face in faces]
 
     def align(self, picture: Picture, face: Face) -> Crop:
@@ -196,9 +204,9 @@ class Pipeline:
 def _boxed(sample: Sample, picture: Picture, faces: Sequence[Face]) -> Face:
     """The one of ``faces`` in the sample's box or, if there is none, the box itself."""
     assert sample.box
-    box = Face(*sample.box)
+    box = Face(*Face(*sample.box).box_within(*picture.size))
     require(
-        np.all(box.box_within(*picture.size)[2:]),
+        min(box.width, box.height) > 0,
         f"{sample.name}: the box {' '.join(map(str, sample.box))} lies outside the picture",
     )
     closest = max(faces, key=box.overlap, default=box)

@@ -15,7 +15,7 @@ def trusted_prior(model: Recogniser) -> Prior | None:
     kind = type(model)
     if "prior" not in vars(kind):
         return None
-    default = _default(kind)
+    default = _default(kind)  # type: ignore[arg-type]
     unchanged = default is not None and _stages(model) == _stages(default)
     return model.prior() if default and unchanged and _same_gains(model, default) else None
 

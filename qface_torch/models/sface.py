@@ -28,7 +28,7 @@ class SFace(Embedding):
         A few dozen people rarely include a pair of look-alikes, so they may not be more lenient
         than London. Some hundreds do, and may come down to one London stranger against one person.
         """
-        if not self.features.is_as_published():
+        if not (isinstance(self.features, SFaceNetwork) and self.features.is_as_published()):
             return None
         decades = math.log10(self.people)
         floor = np.interp(decades, np.log10([1, 30, 150]), [0.44, 0.50, 0.43])

@@ -71,6 +71,14 @@ def test_a_box_enrols_one_face_of_a_group(orl, scene):
     assert [m.person for m in sorted(gallery.identify(group), key=lambda m: m.box)] == list(boxes)
     with pytest.raises(QFaceError, match="outside the picture"):
         gallery.enroll_samples([Sample(group, "x", "group", box=(700, 0, 50, 50))])
+    huge = Sample(scene((orl[4, 0], 0, 0, 2)), "y", "photo", box=(0, 0, 10**9, 10**9))
+    assert len(gallery.enroll_samples([huge]).added) == 1
+
+
+def test_a_search_that_would_fill_the_memory_is_refused(colour):
+    gallery = Gallery("qface", detect="always", min_face=8)
+    with pytest.raises(QFaceError, match="4000×3000 needs a min_face of"):
+        gallery.enroll("a", colour.resize((4000, 3000)))
 
 
 def test_of_two_faces_of_about_one_size_the_central_one_is_the_subject():
