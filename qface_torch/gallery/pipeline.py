@@ -71,12 +71,11 @@ class Pipeline:
         """The faces in ``picture``, largest first, in the pixels of its full size."""
         smallest = self.detector.smallest(*picture.size)
         if self.detector.min_face:
-            least = math.ceil(
-                self.detector.resolution * math.sqrt(math.prod(picture.size) / MOST_SEARCHED)
-            )
+            height, width = picture.size
+            least = math.ceil(self.detector.resolution * math.sqrt(height * width / MOST_SEARCHED))
             require(
                 smallest >= least,
-                f"a picture of {picture.size[1]}×{picture.size[0]} needs a min_face of {least} or more",
+                f"a picture of {width}×{height} needs a min_face of {least} or more",
             )
         faces = self.detector(picture.pixels, smallest * picture.scale)
         return [face.scaled(1 / picture.scale) for face in faces]
