@@ -61,7 +61,7 @@ class Finder:
 def arranged(ground: Image.Image, portraits: Sequence[Image.Image], widths: list[int]) -> Scene:
     """Portraits whose faces have these ``widths``, down the ground in columns from its left."""
     photo = ground.copy()
-    faces = []
+    faces: list[tuple[float, float, float]] = []
     left = top = right = 0
     for portrait, width in zip(portraits, widths, strict=False):
         side = round(width / FACE_WIDTH)
@@ -81,8 +81,8 @@ def share(found: Sequence[bool] | np.ndarray) -> str:
 
 
 def brightness(portrait: Image.Image) -> float:
-    cheeks = portrait.crop(tuple(round(edge * portrait.width) for edge in CHEEKS))
-    return float(np.mean(cheeks.convert("L")))
+    left, top, right, bottom = (round(edge * portrait.width) for edge in CHEEKS)
+    return float(np.asarray(portrait.convert("L"))[top:bottom, left:right].mean())
 
 
 def measures(finder: Finder, portraits: list[Image.Image]) -> Iterator[tuple[str, str]]:
