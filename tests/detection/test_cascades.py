@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 from qface_torch import QFaceError
-from qface_torch.detection import Cascades, Face, haar
-from qface_torch.detection.views import Pyramid
+from qface_torch.detection import Cascades, Face
+from qface_torch.detection.cascades import haar
+from qface_torch.detection.cascades.views import Pyramid
 
 NOSE = (46, 66)  # of an ORL face, whose box is about as wide as its 92 pixels
 

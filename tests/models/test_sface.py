@@ -13,7 +13,8 @@ from PIL import Image
 from benchmarks.opencv_pipeline import OpenCvPipeline
 from qface_torch import Gallery, QFaceError, models, nn
 from qface_torch import weights as published
-from qface_torch.detection import Face, LandmarkAligner, YuNet, yunet_graph
+from qface_torch.detection import Face, LandmarkAligner, YuNet
+from qface_torch.detection.yunet.graph import scan
 from qface_torch.nn import onnx_graphs
 
 
@@ -26,7 +27,7 @@ def pair(orl, scene):
 
 def test_yunet_alignment_and_sface_each_agree_with_opencvs(weights, pair):
     peer, bgr = OpenCvPipeline(), pair[..., ::-1].copy()
-    theirs, ours = peer.faces(bgr), yunet_graph.scan(pair, 0.8)
+    theirs, ours = peer.faces(bgr), scan(pair, 0.8)
     assert len(theirs) == len(ours) == 2
     for row, face in zip(theirs, ours, strict=True):
         assert [*face[:4], *np.ravel(face.landmarks), face.confidence] == pytest.approx(

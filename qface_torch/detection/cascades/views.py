@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .faces import Point
+from ..faces import Point
 
 
 class View(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .faces import Face
+from ..faces import Face
 
 # Two windows are on the same face if they are this near, in widths, and this alike in size.
 SAME_PLACE = 0.3

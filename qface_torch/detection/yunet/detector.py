@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from .. import weights
-from ..nn.stage import Fraction
-from . import yunet_views as views
-from .exposure import brightened
-from .faces import Detector, Face
-from .yunet_graph import SAME_FACE
+from ... import weights
+from ...nn.stage import Fraction
+from ..exposure import brightened
+from ..faces import Detector, Face
+from . import views
+from .graph import SAME_FACE
 
 SMALLEST = 24  # pixels, in a picture of up to
 FULL_HD = 1920  # pixels on its longer side; in a larger one,

@@ -5,10 +5,10 @@ import math
 import cv2
 import numpy as np
 
-from .exposure import brightened
-from .faces import Face
-from .warps import Similarity
-from .yunet_graph import SAME_FACE, scan
+from ..exposure import brightened
+from ..faces import Face
+from ..warps import Similarity
+from .graph import SAME_FACE, scan
 
 OVERVIEW = 80  # pixels on the shorter side of the pass for faces that fill the picture
 OVERVIEW_MARGIN = 24  # pixels around it, since the network expects some space about a face

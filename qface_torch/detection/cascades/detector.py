@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from ..faces import Detector, Face
 from .eyes import levelled
-from .faces import Detector, Face
 from .haar import WINDOW
 from .search import CONVINCING, POSSIBLE, SURE, Search
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .faces import Point
+from ..faces import Point
 from .haar import WINDOW, Cascade
 from .views import Pyramid, View
 

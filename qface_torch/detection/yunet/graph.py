@@ -7,9 +7,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .. import weights
-from ..nn import onnx_graphs
-from .faces import Face
+from ... import weights
+from ...nn import onnx_graphs
+from ..faces import Face
 
 STRIDES = (8, 16, 32)
 HEADS = ("cls", "obj", "bbox", "kps")

@@ -1,0 +1,5 @@
+"""The learned detector: YuNet."""
+
+from .detector import YuNet
+
+__all__ = ["YuNet"]
