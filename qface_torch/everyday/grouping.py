@@ -22,7 +22,7 @@ from .comparer import Comparer, GalleryChoice, open_gallery
 from .pairs import Box
 
 # Every face meets many strangers here, so a join must be surer than the answer for one pair.
-THRESHOLD = 2.8
+THRESHOLD = 2.7
 QFACE_THRESHOLD = 1.3  # its score is against the best of all the groups, not against one
 MAX_FACES = 200_000
 NAMED_AT_ONCE = 256

@@ -63,7 +63,7 @@ def test_joining_agrees_with_scipys_average_linkage(monkeypatch):
 
 def test_one_person_of_many_faces_stays_whole_among_strangers(by_cosine):
     people = np.r_[np.zeros(1500, int), np.arange(1, 200), np.arange(1, 50)]
-    found = cluster(by_cosine, vectors(people), np.arange(len(people)), 2.8)
+    found = cluster(by_cosine, vectors(people), np.arange(len(people)), 2.7)
     assert partition(found) == partition(people)
 
 
@@ -71,10 +71,10 @@ def test_two_faces_of_one_photo_are_two_people_unless_plainly_alike(by_cosine):
     first, second = vectors([0, 0], cosine=0.68)
     siblings = torch.stack([first, first, first, second, second])
     siblings = F.normalize(siblings + 0.045 * torch.randn(5, 128))
-    assert len(partition(cluster(by_cosine, siblings, np.arange(5), 2.8))) == 1
-    together = cluster(by_cosine, siblings, np.array([0, 1, 2, 0, 1]), 2.8)
+    assert len(partition(cluster(by_cosine, siblings, np.arange(5), 2.7))) == 1
+    together = cluster(by_cosine, siblings, np.array([0, 1, 2, 0, 1]), 2.7)
     assert partition(together) == {frozenset({0, 1, 2}), frozenset({3, 4})}
-    collage = cluster(by_cosine, vectors([0] * 4, cosine=0.9), np.zeros(4, int), 2.8)
+    collage = cluster(by_cosine, vectors([0] * 4, cosine=0.9), np.zeros(4, int), 2.7)
     assert len(partition(collage)) == 1
 
 
