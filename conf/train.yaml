@@ -5,6 +5,7 @@ defaults:
   - detector: auto
   - protocol: holdout
   - trainer: cpu
+  - logger: csv
   - dataset: orl # after model and protocol, so that a data set can choose its own
   - experiment: null
   - override hydra/job_logging: none

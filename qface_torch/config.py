@@ -23,6 +23,7 @@ from .training.settings import Episodes
 
 _PACKAGE = Path(__file__).resolve().parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+HARDWARE = ("accelerator", "devices")  # of the trainer section; the rest are Lightning's own
 
 
 @dataclass
@@ -57,7 +58,7 @@ def register() -> None:
     job = {name: value for name, value in asdict(Job()).items() if name != "experiment"}
     store.store("job", job | {"episodes": asdict(Episodes())}, package="_global_")
     store.store("protocol", asdict(Protocol()), "protocol/settings")
-    store.store("trainer", asdict(Hardware()), "trainer/settings")
+    store.store("trainer", {name: getattr(Hardware, name) for name in HARDWARE}, "trainer/settings")
     for name, dataset in DATASETS.items():
         store.store(name, {"name": name} | asdict(dataset()), "dataset/settings")
     for name, model in MODELS.items():
@@ -106,6 +107,19 @@ def make_detector(values: Mapping[str, Any]) -> Detector | None:
     detector = specs.build(values, specs.imported)
     require(isinstance(detector, Detector), f"{values['_target_']} is not a Detector")
     return detector  # type: ignore[return-value]
+
+
+def make_hardware(trainer: Mapping[str, Any], logger: Mapping[str, Any]) -> Hardware:
+    """The ``trainer`` and ``logger`` sections. A logger with no ``_target_`` is the CSV file."""
+    require(
+        logger.get("_target_") or set(logger) <= {"_target_"},
+        "logger=csv has no settings; choose another logger, or name one by its _target_",
+    )
+    return Hardware(
+        **{name: value for name, value in trainer.items() if name in HARDWARE},
+        options={name: value for name, value in trainer.items() if name not in HARDWARE},
+        logger=dict(logger) if logger.get("_target_") else None,
+    )
 
 
 def preset(name: str, *overrides: str) -> dict[str, Any]:

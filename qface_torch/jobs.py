@@ -24,7 +24,7 @@ from .checkpoints import (
     repeats_training,
     supplied,
 )
-from .config import Job, make_dataset, make_detector, make_model, section
+from .config import Job, make_dataset, make_detector, make_hardware, make_model, section
 from .console import one_line_errors, say
 from .data.protocols import Protocol
 from .errors import QFaceError, require, warn
@@ -35,10 +35,18 @@ from .gallery import Gallery, storage
 from .gallery.sealing import key_from
 from .outputs import provenance, publish, record
 from .overrides import Given, Values
-from .training.hardware import Hardware
 from .training.settings import Episodes
 
-SECTIONS = ("model", "preprocess", "protocol", "trainer", "dataset", "detector", "episodes")
+SECTIONS = (
+    "model",
+    "preprocess",
+    "protocol",
+    "trainer",
+    "logger",
+    "dataset",
+    "detector",
+    "episodes",
+)
 
 
 def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
@@ -141,7 +149,7 @@ def _trial(job: Job, values: Values, given: Given) -> Trial:
         threshold=job.threshold,
         calibrate=job.calibrate,
         episodes=section(Episodes, values["episodes"]),
-        hardware=section(Hardware, values["trainer"]),
+        hardware=make_hardware(values["trainer"], values["logger"]),
         logs=Path(job.output_dir, "logs"),
         detector=make_detector(values["detector"]),
     )
@@ -194,6 +202,7 @@ def _test_checkpoint(job: Job, values: Values, given: Given) -> tuple[Trial, Res
     gallery.threshold = gallery.snapshot(fpir=fpir, threshold=job.threshold).threshold
     values |= {"threshold": gallery.threshold, "calibrate": gallery.calibrated}
     trial = _trial(_job(values), values, given)
+    overrides.warn_of_no_trainer(trial, "a checkpoint is tested as it is")
     return trial, trial.test(name, gallery, repeats_training(gallery, values))
 
 
@@ -202,6 +211,8 @@ def _experiment(job: Job, values: Values, given: Given) -> Result:
 
     make_model(values["model"], values["preprocess"])  # refuse a bad setting before any work
     trial = _trial(job, values, given)
+    if trial.hardware.logger:
+        warn("logger has no effect: an experiment keeps no logs of training")
     folder = Path(job.output_dir)
     result = run_experiment(str(job.experiment), trial, values, folder, provenance(values))
     record(result, values, folder)

@@ -12,6 +12,7 @@ from .errors import require, warn
 from .evaluation.runs import Trial
 from .gallery import Gallery
 from .models import Recogniser
+from .training.fitting import trains_network
 
 Values = dict[str, Any]
 Given = Set[str]  # the settings that the user chose, by their dotted names
@@ -43,6 +44,10 @@ def refuse_contradictions(job: Job, values: Values, given: Given) -> None:
     for key in PATHS:  # as an unset shell variable leaves it
         require(value_at(values, key) != "", f"{key}= is empty; give it a path")
     require("fpir" not in given or job.threshold is None, "give fpir= or threshold=, not both")
+    require(
+        value_at(values, "episodes.steps") is None or "max_steps" not in values["trainer"],
+        "give episodes.steps or trainer.max_steps, not both",
+    )
     trains = within(given, "episodes")
     if job.checkpoint:
         require(not trains, "a checkpoint is tested as it is; for episodes, use weights=")
@@ -79,10 +84,22 @@ def warn_of_unused(job: Job, trial: Trial, given: Given) -> None:
 
 
 def warn_of_no_training(trial: Trial, model: Recogniser, given: Given) -> None:
-    """Name a setting of episodes, if there will be none."""
-    unused = [key for key in within(given, "episodes") if key != "episodes.steps"]
-    if unused and not trial.episodes.steps_for(model):
-        warn(f"{unused[0]} has no effect: nothing is trained unless episodes.steps is above 0")
+    """Name a setting of episodes or of the trainer, if there will be none."""
+    if trial.episodes.steps_for(model):
+        return
+    reason = "nothing is trained unless episodes.steps is above 0"
+    if unused := [key for key in within(given, "episodes") if key != "episodes.steps"]:
+        warn(f"{unused[0]} has no effect: {reason}")
+    if not trains_network(model):
+        warn_of_no_trainer(trial, reason)
+
+
+def warn_of_no_trainer(trial: Trial, reason: str) -> None:
+    """Name the options that only Lightning's trainer reads, in a run that will make none."""
+    hardware = trial.hardware
+    unused = [f"trainer.{name}" for name in hardware.options] + ["logger"] * bool(hardware.logger)
+    if unused and not hardware.rank:
+        warn(f"{', '.join(unused)} {'have' if unused[1:] else 'has'} no effect: {reason}")
 
 
 def warn_of_no_detection(gallery: Gallery, dataset: Values, given: Given) -> None:

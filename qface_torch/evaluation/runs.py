@@ -121,8 +121,6 @@ class Trial:
         detect = "never" if whole and self.detect == "auto" else self.detect
         enrolled = split.enrolled
         people = {sample.person for sample in enrolled}
-        held_out = self._held_out(split, people)
-        logs = None if repeat else self.logs
         start = time.perf_counter()
         gallery = Gallery(
             model,
@@ -132,20 +130,23 @@ class Trial:
             fpir=self.fpir,
             calibrate=self.calibrate,
         )
-        gallery.trained_on = prepare(
+        gallery.trained_on, cut_out = prepare(
             gallery.pipeline,
-            enrolled,
-            held_out,
-            self.trained_on,
-            self.episodes,
-            self.hardware,
-            logs,
-            self.seed + repeat,
+            Split(enrolled, self._held_out(split, people)),
+            trained_on=self.trained_on,
+            episodes=self.episodes,
+            hardware=self.hardware,
+            logs=None if repeat else self.logs,
+            seed=self.seed + repeat,
         )
         if self.threshold is not None:
             gallery.threshold = self.threshold
         gallery.to(self.hardware.device).progress = self._track
-        for error in gallery.enroll_samples(enrolled, largest=True, partly=True).refused:
+        if cut_out:
+            enrolment = cut_out.enroll_in(gallery)
+        else:
+            enrolment = gallery.enroll_samples(enrolled, largest=True, partly=True)
+        for error in enrolment.refused:
             require(isinstance(error, NoSingleFace), str(error))
             warn(f"not enrolled: {error}")
         require(

@@ -10,108 +10,184 @@ import torch.nn.functional as F
 from lightning.pytorch import LightningModule
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor, nn
-from torchvision.transforms import v2
 
 from ..errors import QFaceError, require
-from ..models import FldaFfnn, Recogniser
+from ..gallery.roster import digest_keys
+from ..models import Recogniser
 from ..nn.stage import clone, forget
+from .data import EPOCH, Episode, EpisodeData
+from .groups import parameter_groups, stages_left_out
 from .hardware import Hardware
 from .settings import Episodes
+from .trainers import lightning_trainer, require_logged
 
 DIVERGED = "training diverged; lower episodes.learning_rate"
-EPOCH = 25  # steps between checkpoints
-FASTER = 5  # the rate of widths and gains, against that of weights
+GAINS_RATE = 5  # against that of weights: a handful of gains must move further than many weights
+GRADIENT_CLIP = 1.0
+LOGGED = ("loss", "rank1")
+VALIDATED = ("val_loss", "val_rank1")
 
 
 class EpisodeTraining(LightningModule):
-    """Each step fits ``model`` to references and scores probes, with gradients through both.
+    """Each step fits a model to references and scores probes, with gradients through both.
 
-    An episode depends only on the seed, the step and the process, so a resumed run goes on exactly.
+    It logs ``loss``, ``rank1``, ``val_loss`` and ``val_rank1``. When ``fit`` ends, it holds the
+    weights that had the lowest ``val_loss``, which may be those that it started with.
+
+    Args:
+        model: is copied, and never changed. :meth:`trained_model` gives the result.
+        settings: their ``learning_rate`` and ``sharpness`` count here.
+
+    Attributes:
+        trained_on: the keys of the photos behind the weights, with those of any resumed run.
+
+    Example:
+        >>> from lightning.pytorch import Trainer
+        >>> from qface_torch.models import QFace
+        >>> model, faces = QFace(), torch.randint(256, (8, 3, 112, 96), dtype=torch.uint8)
+        >>> module = EpisodeTraining(model)
+        >>> trainer = Trainer(accelerator="cpu", max_steps=1, barebones=True)
+        >>> trainer.fit(module, EpisodeData(faces, torch.arange(8) // 2, model=model))
+        >>> type(module.trained_model()).__name__
+        'QFace'
     """
 
-    def __init__(
-        self,
-        model: Recogniser,
-        images: Tensor,
-        labels: Tensor,
-        views: Tensor,
-        settings: Episodes,
-        seed: int,
-        trained_on: Tensor,
-    ) -> None:
+    def __init__(self, model: Recogniser, settings: Episodes | None = None) -> None:
         super().__init__()
-        self.model, self.images, self.views, self.settings, self.seed = (
-            model,
-            images,
-            views,
-            settings,
-            seed,
+        require(
+            any(parameter_groups(model).values()),
+            f"{type(model).__name__} has nothing to learn from episodes as it is set up",
         )
-        self.photos = [
-            rows for p in labels.unique() if len(rows := (labels == p).nonzero()[:, 0]) > 1
-        ]
-        require(len(self.photos) > 1, "training end to end needs two people with two photos each")
-        self.log_sharpness = nn.Parameter(torch.tensor(math.log(settings.sharpness)))
-        # A change to all of one person's photos makes a new person; one to a single photo must
-        # not change who it is.
-        self.new_person = v2.ColorJitter(0.15, 0.15, 0.2, 0.02)
-        self.new_photo = v2.RandomHorizontalFlip()
-        self.trained_on = trained_on
+        self.recipe = (settings or Episodes()).recipe_for(model)
+        self.model = forget(clone(model)).train()
+        self.left_out = {name: getattr(self.model, name) for name in stages_left_out(model)}
+        for name in self.left_out:
+            setattr(self.model, name, None)
+        self.log_sharpness = nn.Parameter(torch.tensor(math.log(self.recipe.sharpness)))
+        self.trained_on = digest_keys(())
+        self.best_weights: dict[str, Tensor] = {}
+        self.best_loss = math.inf
+        self.strict_loading = False  # a checkpoint need not list the buffers, which are empty
+        self._validated: list[Tensor] = []
+
+    def trained_model(self) -> Recogniser:
+        """A copy of the model with the weights as they are now, ready for a ``Gallery``."""
+        model = clone(self.model)
+        for name, stage in self.left_out.items():
+            setattr(model, name, stage and clone(stage))
+        return model.float().eval()
+
+    def setup(self, stage: str) -> None:
+        require(
+            self.trainer.precision not in ("16-true", "bf16-true"),
+            f"precision {self.trainer.precision} rounds a step of the weights away; use bf16-mixed",
+        )
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        groups = parameter_groups(self.model)
+        weights = {"params": groups["weights"] + groups["pretrained"]}
+        gains = {"params": [self.log_sharpness, *groups["gains"]]}
+        optimizer = torch.optim.Adam([weights, gains])
+        self._set_rates(optimizer)
+        return optimizer
 
     def on_train_start(self) -> None:
-        """A checkpoint has been restored by now; this run's rate must still count."""
-        for group, factor in zip(self.trainer.optimizers[0].param_groups, (1, FASTER), strict=True):
-            group["lr"] = factor * self.settings.learning_rate
+        """Measure the weights to beat: the starting ones, or the best of a resumed run."""
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        require(isinstance(data, EpisodeData), "give Trainer.fit an EpisodeData to train on")
+        self.trained_on = np.union1d(self.trained_on, data.trained_on)
+        if self.trainer.ckpt_path:  # which restored the rates of its own run
+            self._set_rates(self.trainer.optimizers[0])
+        episodes = data.val_dataloader()
+        if not (len(episodes) and self.trainer.enable_validation):
+            self.best_weights = {}
+            return
+        self.best_weights = self.best_weights or self._weights()
+        best = clone(self.model).eval()
+        best.load_state_dict(self.best_weights, strict=False)
+        with torch.no_grad(), self.trainer.precision_plugin.forward_context():
+            metrics = _means([self._validate(best, episode) for episode in episodes])
+        self.best_loss = metrics["val_loss"]
+        for logger in self.loggers if self.global_step == 0 else ():
+            logger.log_metrics(metrics, step=0)
 
-    def training_step(self, batch: int, index: int) -> Tensor:
-        with torch.random.fork_rng(devices=[]):
-            step = self.global_step * self.trainer.world_size + self.global_rank
-            torch.default_generator.manual_seed(self.seed * 1_000_003 + step)
-            images, labels, views, enrolled = (t.to(self.device) for t in self._episode())
-        templates = self.model.encode(images)
-        self.model.fit(templates[enrolled], labels[enrolled], views[enrolled])
-        scores = self.model.score(templates[~enrolled])
-        loss = F.cross_entropy(scores * self.log_sharpness.exp(), labels[~enrolled])
+    def training_step(self, episode: Episode, index: int) -> Tensor:
+        loss, rank1 = self._play(self.model, episode, self.log_sharpness.exp())
         require(loss.isfinite(), DIVERGED)
-        right = (scores.argmax(1) == labels[~enrolled]).float().mean()
-        if self.logger:
-            self.log_dict({"loss": loss, "rank1": right}, prog_bar=True, sync_dist=True)
+        self._log({"loss": loss, "rank1": rank1})
         return loss
 
-    def configure_optimizers(self) -> Any:
-        learned = [p for p in self.parameters() if p.requires_grad]
-        # A handful of widths and gains must move further than a network's many weights.
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in learned if p.numel() > 3]},
-            {"params": [p for p in learned if p.numel() <= 3]},
-        ]
-        return torch.optim.Adam(groups)  # on_train_start sets the rates
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.global_step == self.trainer.max_steps:
+            self.trainer.should_stop = True  # which validates, even in the middle of an epoch
+
+    def validation_step(self, episode: Episode, index: int) -> None:
+        self._validated.append(self._validate(self.model, episode))
+
+    def on_validation_epoch_end(self) -> None:
+        metrics = _means(self._validated)
+        self._validated.clear()
+        self._log(metrics)
+        if self.best_weights and metrics["val_loss"] < self.best_loss:
+            self.best_loss = metrics["val_loss"]
+            self.best_weights = self._weights()
+
+    def on_train_end(self) -> None:
+        if self.best_weights:
+            self.model.load_state_dict(self.best_weights, strict=False)
+        require(all(p.isfinite().all() for p in self.parameters()), DIVERGED)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        weights = {
-            f"model.{name}": value for name, value in forget(self.model).state_dict().items()
-        }
-        checkpoint["state_dict"] |= weights  # the last episode's faces have no place in it
-        checkpoint["trained_on"] = self.trained_on
+        checkpoint["trained_on"] = torch.from_numpy(self.trained_on)
+        checkpoint["best_weights"] = self.best_weights
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.trained_on = torch.cat([self.trained_on, checkpoint["trained_on"].cpu()]).unique()
+        require(self.fits(checkpoint), "the checkpoint is not one of this model")
+        self.trained_on = np.union1d(self.trained_on, checkpoint["trained_on"].cpu().numpy())
+        self.best_weights = checkpoint.get("best_weights", {})
 
-    def _episode(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Images, labels, views, and which are references. Probes prefer an unenrolled view."""
-        unseen = torch.randperm(int(self.views.max()) + 1) < 0.4 * (self.views.max() + 1) - 0.01
-        images: list[Tensor] = []
-        labels, views, enrolled = [], [], []
-        for label, person in enumerate(torch.randperm(len(self.photos))[: self.settings.people]):
-            rows = self.photos[person]
-            rows = rows[(unseen[self.views[rows]] + torch.rand(len(rows))).argsort()]
-            references = min(self.settings.references, len(rows) - 1)
-            rows = torch.cat([rows[:references], rows[references:][-self.settings.probes :]])
-            images += map(self.new_photo, self.new_person(self.images[rows] / 255))
-            labels += [label] * len(rows)
-            views.append(self.views[rows])
-            enrolled.append(torch.arange(len(rows)) < references)
-        return torch.stack(images), torch.tensor(labels), torch.cat(views), torch.cat(enrolled)
+    def fits(self, checkpoint: dict[str, Any]) -> bool:
+        """Whether ``checkpoint`` holds weights of just the names and shapes that this has."""
+        ours, theirs = (
+            {name: value.shape for name, value in state.items() if value.numel()}
+            for state in (self.state_dict(), checkpoint["state_dict"])
+        )
+        return ours == theirs
+
+    def _play(
+        self, model: Recogniser, episode: Episode, sharpness: Tensor | float
+    ) -> tuple[Tensor, Tensor]:
+        """The cross-entropy of an episode's probes, and the share of them that rank first."""
+        images, labels, views, enrolled = (part.to(self.device) for part in episode)
+        dtype = self.log_sharpness.dtype
+        templates = model.encode(images.to(dtype)).to(dtype)
+        try:
+            with torch.autocast(self.device.type, enabled=False):  # the solves need every digit
+                model.fit(templates[enrolled], labels[enrolled], views[enrolled])
+                scores = model.score(templates[~enrolled])
+        except torch.linalg.LinAlgError as error:
+            raise QFaceError(DIVERGED) from error
+        finally:
+            forget(model)  # so that no checkpoint ever holds a face
+        truth = labels[~enrolled]
+        return F.cross_entropy(scores * sharpness, truth), (scores.argmax(1) == truth).to(
+            dtype
+        ).mean()
+
+    def _validate(self, model: Recogniser, episode: Episode) -> Tensor:
+        """The sharpness stays as it began, so that only better weights can lower the loss."""
+        return torch.stack(self._play(model, episode, self.recipe.sharpness))
+
+    def _log(self, metrics: dict[str, Any]) -> None:
+        self.log_dict(metrics, prog_bar=True, logger=bool(self.logger), sync_dist=True)
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+
+    def _set_rates(self, optimizer: torch.optim.Optimizer) -> None:
+        weights, gains = optimizer.param_groups
+        weights["lr"] = self.recipe.learning_rate
+        gains["lr"] = GAINS_RATE * self.recipe.learning_rate
 
 
 def train_episodes(
@@ -126,53 +202,54 @@ def train_episodes(
     seed: int = 0,
     trained_on: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Train ``model`` in place on uint8 ``images`` of its size. ``logs`` gets ``last.ckpt``.
+    """Train ``model`` in place, as the scripts do. If that fails, ``model`` is as it was.
 
-    If it fails, ``model`` is as it was. It returns ``trained_on``, the keys of the training photos,
-    with those of a run that it resumed.
+    Args:
+        images, labels, views, seed, trained_on: as :class:`EpisodeData` takes them.
+        logs: a folder for ``metrics.csv`` and ``last.ckpt``.
+
+    Returns:
+        ``trained_on``, with the keys of the photos of any run that it resumed.
     """
-    settings, hardware = settings or Episodes(), hardware or Hardware()
-    views = torch.zeros_like(labels) if views is None else views
-    resume = settings.resume
-    require(resume is None or Path(resume).is_file(), f"{resume}: no such checkpoint")
-    learnable = (
-        p.requires_grad and not n.startswith("network.") for n, p in model.named_parameters()
+    settings = settings or Episodes()
+    hardware = hardware or Hardware()
+    module = EpisodeTraining(model, settings)
+    if settings.resume:
+        _require_resumable(module, Path(settings.resume))
+    data = EpisodeData(
+        images, labels, views, model=model, settings=settings, seed=seed, trained_on=trained_on
     )
-    require(
-        any(learnable), f"{type(model).__name__} has nothing to learn from episodes as it is set up"
-    )
-    student = clone(model).train()
-    if isinstance(student, FldaFfnn):  # episodes train its features alone
-        student.network = student.check = None
-    keys = torch.empty(0, dtype=torch.int64) if trained_on is None else torch.from_numpy(trained_on)
-    module = EpisodeTraining(student, images, labels, views, settings, seed, keys)
-    steps = settings.steps_for(model) or settings.DEFAULT_STEPS
-    options: dict[str, Any] = {
-        "max_steps": steps,
-        "max_epochs": math.ceil(steps / EPOCH) + bool(resume),
-        "gradient_clip_val": 1.0,
-    }
+    options: dict[str, Any] = {"gradient_clip_val": GRADIENT_CLIP, "num_sanity_val_steps": 0}
+    if settings.steps or not hardware.sets_length:
+        steps = settings.steps or settings.DEFAULT_STEPS
+        # The steps end the run. The epochs are for the progress bar, where they can be known.
+        unknown = settings.resume or "accumulate_grad_batches" in hardware.options
+        options |= {"max_steps": steps, "max_epochs": -1 if unknown else math.ceil(steps / EPOCH)}
+    if not data.validation_people:
+        options["limit_val_batches"] = 0
     if logs:
         saver = ModelCheckpoint(
             logs, "last", enable_version_counter=False, save_on_train_epoch_end=True
         )
         options["callbacks"] = [saver]
-    with torch.enable_grad(), hardware.trainer(logs, **options) as trainer:
-        if resume:
-            _require_fits(module, resume)
-        try:
-            trainer.fit(module, range(min(EPOCH, steps)), ckpt_path=resume, weights_only=True)
-        except torch.linalg.LinAlgError as error:
-            raise QFaceError(DIVERGED) from error
-    model.load_state_dict(forget(student).state_dict(), strict=False)
-    forget(model).eval().to(hardware.device)
-    return module.trained_on.numpy()
+    with lightning_trainer(hardware, logs, **options) as trainer:
+        require_logged(trainer, LOGGED + VALIDATED if data.validation_people else LOGGED)
+        trainer.fit(module, data, ckpt_path=settings.resume, weights_only=True)
+    forget(model).load_state_dict(module.trained_model().state_dict())
+    model.eval().to(hardware.device)
+    return module.trained_on
 
 
-def _require_fits(module: nn.Module, checkpoint: str) -> None:
+def _means(results: list[Tensor]) -> dict[str, float]:
+    """The validation metrics, from each episode's loss and rank-1 rate."""
+    return dict(zip(VALIDATED, torch.stack(results).mean(0).tolist(), strict=True))
+
+
+def _require_resumable(module: EpisodeTraining, file: Path) -> None:
+    require(file.is_file(), f"{file}: no such checkpoint")
+    problem = f"{file}: is damaged, or is not a checkpoint of this model"
     try:
-        module.load_state_dict(torch.load(checkpoint, "cpu", weights_only=True)["state_dict"])
+        fits = module.fits(torch.load(file, "cpu", weights_only=True))
     except Exception as error:  # a damaged archive raises many kinds
-        raise QFaceError(
-            f"{checkpoint}: is damaged, or is not a checkpoint of this model"
-        ) from error
+        raise QFaceError(problem) from error
+    require(fits, problem)

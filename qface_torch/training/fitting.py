@@ -2,67 +2,73 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from ..data.images import BlankImage
+from ..data.protocols import Split
 from ..data.samples import Sample
 from ..data.sources import samples_in
-from ..errors import QFaceError, require
+from ..errors import require
 from ..gallery import Pipeline
-from ..gallery.enrolment import NoSingleFace, enrolment_crop
-from ..gallery.roster import Numbering, digest_keys
-from ..models import FldaFfnn
+from ..gallery.roster import digest_keys
+from ..models import FldaFfnn, Recogniser
 from .hardware import Hardware
+from .photos import TrainingPhotos
 from .settings import Episodes
+
+
+class Prepared(NamedTuple):
+    """What training leaves for the gallery."""
+
+    trained_on: np.ndarray  # the keys of every photo behind the model's weights
+    enrolled: TrainingPhotos | None  # the photos to enrol, if training has already cut them out
+
+
+def trains_network(model: Recogniser) -> bool:
+    """Whether fitting ``model`` trains a network, with a trainer that is ours to supply."""
+    return isinstance(model, FldaFfnn) and model.needs_trainer
 
 
 def prepare(
     pipeline: Pipeline,
-    enrolled: Sequence[Sample],
-    held_out: Sequence[Sample],
+    split: Split,
+    *,
     trained_on: np.ndarray,
     episodes: Episodes,
     hardware: Hardware,
     logs: Path | None,
     seed: int,
-) -> np.ndarray:
+) -> Prepared:
     """Hand the pipeline's model its trainer, and train it on episodes if it has weights to learn.
 
-    It returns ``trained_on``, with the keys of any photos that it trained on. ``held_out`` is read
-    only to refuse weights that were trained on any of it.
+    The split's probes are read only to refuse weights that were trained on any of them.
     """
     model = pipeline.model
-    if isinstance(model, FldaFfnn) and model.needs_trainer:
+    steps = episodes.steps_for(model)
+    if trains_network(model):
         from .network import NetworkTrainer
 
-        model.trainer = NetworkTrainer(hardware, logs and logs / "network")
-    if not episodes.steps_for(model):
-        require_untrained(trained_on, held_out)
-        return trained_on
+        # Of a run's two trainings, the user's options are meant for the episodes.
+        own = replace(hardware, options={}) if steps else hardware
+        model.trainer = NetworkTrainer(own, logs and logs / "network")  # type: ignore[assignment]
+    if not steps:
+        require_untrained(trained_on, split.probes)
+        return Prepared(trained_on, None)
     from .episodes import train_episodes
 
-    samples = samples_in(Path(episodes.data).expanduser()) if episodes.data else enrolled
-    pipeline = pipeline.settled_by(samples)
-    read = pipeline.map(partial(enrolment_crop, pipeline, largest=True), samples)
-    for error in read:
-        if isinstance(error, QFaceError) and not isinstance(error, NoSingleFace):
-            raise error
-    found = [pair for pair in read if not isinstance(pair, QFaceError)]
-    require(found, "no photo to train on shows a face; for crops, set dataset.detect=never")
-    photos = [offer.photo for offer, _ in found]
-    trained_on = np.union1d(trained_on, digest_keys(photo.digest for photo in photos))
-    require_untrained(trained_on, held_out)
-    labels = Numbering().extended([photo.person for photo in photos]).numbers
-    views = Numbering().extended([photo.view for photo in photos]).numbers
+    samples = samples_in(Path(episodes.data).expanduser()) if episodes.data else split.enrolled
+    photos = TrainingPhotos.read(pipeline, samples)
+    if episodes.data:  # enrolment speaks for its own photos
+        photos.warn_of_refused()
+    trained_on = np.union1d(trained_on, photos.keys())
+    require_untrained(trained_on, split.probes)
     trained_on = train_episodes(
         model,
-        torch.stack([crop.pixels for _, crop in found]),
-        torch.from_numpy(labels),
-        torch.from_numpy(views),
+        *photos.tensors(),
         settings=episodes,
         hardware=hardware,
         logs=logs and logs / "episodes",
@@ -70,8 +76,8 @@ def prepare(
         trained_on=trained_on,
     )
     if episodes.resume:  # which brought the photos of its own run
-        require_untrained(trained_on, held_out)
-    return trained_on
+        require_untrained(trained_on, split.probes)
+    return Prepared(trained_on, None if episodes.data else photos)
 
 
 def require_untrained(trained_on: np.ndarray, probes: Sequence[Sample]) -> None:

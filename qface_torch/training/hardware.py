@@ -1,15 +1,10 @@
-"""Where a job runs: the device, and the processes that share it.
+"""Where a job runs: the device, the processes that share it, and what its trainers are given.
 
 Lightning takes seconds to import, so one process that trains nothing never imports it.
 """
 
-import logging
 import os
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
@@ -20,30 +15,50 @@ from ..nn.stage import Count, check_settings
 
 @dataclass
 class Hardware:
-    """More than one of ``devices`` means one process each, joined by Lightning's DDP strategy."""
+    """The ``trainer`` and ``logger`` sections of a job.
+
+    Args:
+        devices: more than one means a process for each, joined by Lightning's DDP strategy.
+        options: any other arguments of Lightning's ``Trainer``. A mapping with a ``_target_`` is
+            built afresh for each trainer.
+        logger: such a mapping, for a logger beside the CSV file that the report reads.
+    """
 
     accelerator: Literal["cpu", "gpu"] = "cpu"
     devices: Count = 1
+    options: dict = field(default_factory=dict)
+    logger: dict | None = None
 
     def __post_init__(self) -> None:
         check_settings(self)
-        self.rank, self.device = 0, torch.device("cuda" if self.accelerator == "gpu" else "cpu")
+        require(
+            self.options.get("num_nodes", 1) == 1,
+            "trainer.num_nodes must be 1: a run's processes share one machine",
+        )
+        self.rank = 0
+        self.device = torch.device("cuda" if self.accelerator == "gpu" else "cpu")
+
+    @property
+    def sets_length(self) -> bool:
+        """Whether ``options`` say how long to train, in place of our own default."""
+        return "max_steps" in self.options or "max_epochs" in self.options
 
     def launch(self) -> None:
-        """Start the other processes, if any. Each runs the same command, and arrives here too."""
+        """Refuse what Lightning would, and start any other processes, which arrive here too."""
         if self.accelerator == "gpu":
             found = torch.cuda.device_count()
             require(
                 found >= self.devices,
                 f"the trainer needs {self.devices} CUDA GPU(s), and found {found}",
             )
-        if self.devices > 1:
-            with quiet_lightning():
-                from lightning.fabric import Fabric
+        if self.options or self.logger:
+            from .trainers import check_options
 
-                fabric = Fabric(accelerator=self.accelerator, devices=self.devices, strategy="ddp")
-                fabric.launch()
-            self.rank, self.device = fabric.global_rank, fabric.device
+            check_options(self)
+        if self.devices > 1:
+            from .trainers import start_processes
+
+            self.rank, self.device = start_processes(self)
             torch.set_num_threads(max(1, (os.cpu_count() or 1) // self.devices))
 
     def gather(self, value: Any) -> list[Any]:
@@ -52,38 +67,3 @@ class Hardware:
         if self.devices > 1:
             torch.distributed.all_gather_object(values, value)
         return values
-
-    @contextmanager
-    def trainer(self, logs: Path | None, **options: Any) -> Iterator[Any]:
-        """A Lightning trainer on this hardware. With ``logs``, it shows progress and logs there."""
-        with quiet_lightning():
-            from lightning.pytorch import Trainer
-            from lightning.pytorch.loggers import CSVLogger
-            from lightning.pytorch.strategies import DDPStrategy
-
-            # Fitted buffers differ in shape between processes, and a stage may sit a step out.
-            ddp = {"broadcast_buffers": False, "find_unused_parameters": True}
-            yield Trainer(
-                accelerator=self.accelerator,
-                devices=self.devices,
-                strategy=DDPStrategy(**ddp) if self.devices > 1 else "auto",  # type: ignore[arg-type]
-                logger=CSVLogger(logs.parent, logs.name, version="") if logs else False,
-                enable_progress_bar=logs is not None,
-                enable_model_summary=False,
-                use_distributed_sampler=False,
-                log_every_n_steps=1,
-                enable_checkpointing="callbacks" in options,
-                **options,
-            )
-
-
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Silence Lightning's tips, and its advice on data loaders that we do not use."""
-    logging.disable(logging.INFO)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="lightning")
-            yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -1,6 +1,6 @@
 """Training the FFNN of ``model=flda_ffnn``."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,10 @@ from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
 from .hardware import Hardware
+from .trainers import lightning_trainer, require_logged
 
 STEPS = 20  # in an epoch
+OBSERVERS = ("callbacks", "profiler", "logger", "enable_progress_bar", "enable_model_summary")
 
 
 class NetworkTraining(LightningModule):
@@ -23,17 +25,19 @@ class NetworkTraining(LightningModule):
 
     def __init__(self, network: Any, inputs: Tensor, labels: Tensor) -> None:
         super().__init__()
-        self.network, self.inputs, self.labels = network, inputs.cpu(), labels.cpu()
+        self.network = network
+        self.inputs = inputs.cpu()
+        self.labels = labels.cpu()
         self.random = torch.Generator().manual_seed(network.seed)
 
     def training_step(self, batch: int, index: int) -> Tensor:
         noise = torch.randn(self.inputs.shape, generator=self.random) / self.inputs.shape[1] ** 0.5
         share = slice(self.global_rank, None, self.trainer.world_size)
-        inputs = F.normalize(self.inputs + self.network.noise * noise)[share].to(self.device)
-        losses = self.network.loss(inputs, self.labels[share].to(self.device))
+        inputs = F.normalize(self.inputs + self.network.noise * noise)[share]
+        weight = next(self.parameters())
+        losses = self.network.loss(inputs.to(weight), self.labels[share].to(self.device))
         loss = losses.sum() * self.trainer.world_size / len(self.labels)
-        if self.logger:
-            self.log("loss", loss, prog_bar=True, sync_dist=True)
+        self.log("loss", loss, prog_bar=True, logger=bool(self.logger), sync_dist=True)
         return loss
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -42,13 +46,23 @@ class NetworkTraining(LightningModule):
 
 @dataclass
 class NetworkTrainer:
-    """What ``FldaFfnn.trainer`` wants. With ``logs``, it shows progress and logs its curve."""
+    """What ``FldaFfnn.trainer`` wants. With ``logs``, it shows progress and logs its curve.
+
+    The network has an output for each enrolled person, so nobody else can validate it.
+    """
 
     hardware: Hardware = field(default_factory=Hardware)
     logs: Path | None = None
 
     def __call__(self, network: nn.Module, inputs: Tensor, labels: Tensor, quiet: bool) -> None:
-        logs = None if quiet else self.logs
-        with torch.enable_grad(), self.hardware.trainer(logs, max_epochs=network.epochs) as trainer:
+        hardware = self.hardware
+        if quiet:  # calibration's networks are trained alike, but nobody watches them
+            options = {k: v for k, v in hardware.options.items() if k not in OBSERVERS}
+            hardware = replace(hardware, options=options)
+        epochs = -1 if hardware.sets_length else network.epochs
+        with lightning_trainer(
+            hardware, None if quiet else self.logs, max_epochs=epochs
+        ) as trainer:
+            require_logged(trainer, ["loss"])
             trainer.fit(NetworkTraining(network.train(), inputs, labels), range(STEPS))
-        network.eval().to(inputs.device)  # Lightning leaves it on the CPU
+        network.eval().to(inputs)  # Lightning leaves it on the CPU, in the trainer's precision

@@ -1,28 +1,54 @@
 """The settings of end-to-end training, apart from the code that imports Lightning."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
-from ..models import Recogniser, SFace
+from ..models import Recogniser
 from ..nn.stage import Count, Natural, Positive, check_settings
+from .groups import parameter_groups
+
+
+class Recipe(NamedTuple):
+    """The settings whose defaults depend on the model. :class:`Episodes` explains them."""
+
+    people: int
+    references: int
+    probes: int
+    learning_rate: float
+    sharpness: float
+
+
+FROM_SCRATCH = Recipe(people=32, references=3, probes=2, learning_rate=0.003, sharpness=30.0)
+# Measured by benchmarks/finetune.py. A soft loss still learns from probes that are already right.
+FINE_TUNING = Recipe(people=8, references=2, probes=2, learning_rate=0.0001, sharpness=10.0)
 
 
 @dataclass
 class Episodes:
-    """Each of ``steps`` episodes has ``people``, with ``references`` and ``probes`` photos each.
+    """How to train end to end. A setting left as None takes the default that suits the model.
 
-    By default, only a model with weights of its own to learn is trained. ``data`` is a folder or
-    manifest to train on in place of the enrolled photos. ``resume`` is a run's ``last.ckpt``.
+    Args:
+        steps: how many episodes. By default 200 if the model has weights that start at random, or
+            if ``data`` or ``resume`` is given; otherwise the model is not trained.
+        people: in each episode.
+        references: the photos of each person that an episode enrols.
+        probes: the photos of each person that it then identifies.
+        learning_rate: for Adam.
+        sharpness: the first gain from raw scores to logits.
+        data: a folder or manifest to train on, in place of the enrolled photos.
+        resume: a run's ``last.ckpt``.
+        validation: the share of people who are kept out of training, to choose the best weights.
     """
 
     steps: Natural | None = None
-    people: Annotated[int, "a whole number above 1", lambda x: x > 1] = 32
-    references: Count = 3
-    probes: Count = 2
-    learning_rate: Positive = 0.003
-    sharpness: Positive = 30.0  # the first gain from raw scores to logits
+    people: Annotated[int, "a whole number above 1", lambda x: x > 1] | None = None
+    references: Count | None = None
+    probes: Count | None = None
+    learning_rate: Positive | None = None
+    sharpness: Positive | None = None
     data: str | None = None
     resume: str | None = None
+    validation: Annotated[float, "a number from 0 to 0.5", lambda x: 0 <= x <= 0.5] = 0.2
 
     DEFAULT_STEPS: ClassVar[int] = 200
 
@@ -30,11 +56,13 @@ class Episodes:
         check_settings(self)
 
     def steps_for(self, model: Recogniser) -> int:
+        """How many episodes the scripts give ``model``."""
         if self.steps is not None:
             return self.steps
-        # Our fuzzy layers start from tuned values, and the FFNN has its own training.
-        preset = ("fuzzy.log_", "network.", *(["features."] if isinstance(model, SFace) else []))
-        untrained = any(
-            p.requires_grad and not n.startswith(preset) for n, p in model.named_parameters()
-        )
-        return self.DEFAULT_STEPS if untrained or self.data or self.resume else 0
+        wanted = self.data or self.resume or parameter_groups(model)["weights"]
+        return self.DEFAULT_STEPS if wanted else 0
+
+    def recipe_for(self, model: Recogniser) -> Recipe:
+        """These settings, with ``model``'s defaults in the gaps."""
+        default = FINE_TUNING if parameter_groups(model)["pretrained"] else FROM_SCRATCH
+        return Recipe(*(getattr(self, name) or value for name, value in default._asdict().items()))

@@ -32,7 +32,16 @@ def test_the_guides_stage_trains_saves_and_loads_only_when_supplied(
     train, test = (
         line.split()[1:] for line in re.search(r"```sh\n(.*?)```", GUIDE, re.DOTALL)[1].splitlines()
     )
-    assert qface(*train, "dataset=folder", "dataset.root=people", "episodes.steps=3").code == 0
+    assert (
+        qface(
+            *train,
+            "dataset=folder",
+            "dataset.root=people",
+            "episodes.steps=3",
+            "episodes.validation=0",
+        ).code
+        == 0
+    )
     assert qface(*test, "output_dir=again").code == 0
     assert Path("again/scores.csv").read_text() == Path("runs/mine/scores.csv").read_text()
     assert (
@@ -59,28 +68,13 @@ def test_the_guides_stage_trains_saves_and_loads_only_when_supplied(
 def test_episodes_move_every_weight_and_leave_nobody_enrolled(make, orl):
     model = make()
     before = {name: p.clone() for name, p in model.named_parameters()}
-    train_episodes(model, *crops(orl, model), settings=Episodes(steps=3, sharpness=3.0))
+    train_episodes(
+        model, *crops(orl, model), settings=Episodes(steps=3, sharpness=3.0, validation=0)
+    )
     assert all(
         p.isfinite().all() and not p.equal(before[name]) for name, p in model.named_parameters()
     )
     assert not len(model.templates)
-
-
-def test_a_resumed_run_ends_where_an_unbroken_one_does(orl, tmp_path, monkeypatch):
-    monkeypatch.setattr("qface_torch.training.episodes.EPOCH", 2)
-
-    def train(name, **settings):
-        torch.manual_seed(0)
-        model = models.QFace(appearance=nn.QuaternionFrontEnd(2, 2))
-        train_episodes(
-            model, *crops(orl, model, 3), settings=Episodes(**settings), logs=tmp_path / name
-        )
-        return torch.cat([p.flatten() for p in model.parameters()])
-
-    half, whole = train("half", steps=2), train("whole", steps=4)
-    resumed = train("rest", steps=4, resume=str(tmp_path / "half/last.ckpt"))
-    assert torch.allclose(resumed, whole, atol=1e-5)
-    assert not torch.allclose(half, whole, atol=1e-5)
 
 
 def test_training_data_may_not_hold_a_probe(qface, folder_of):
