@@ -10,7 +10,7 @@ from statistics import fmean
 
 from qface_torch.evaluation.summary import percent
 from qface_torch.models import Recogniser
-from qface_torch.training.settings import Episodes
+from qface_torch.training.settings import FROM_SCRATCH, Episodes
 
 from .common import cell, markdown, parser, run, trials
 
@@ -25,7 +25,7 @@ ELSEWHERE = [
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--steps", type=int, default=Episodes.DEFAULT_STEPS)
+    options.add_argument("--steps", type=int, default=FROM_SCRATCH.steps)
     arguments = options.parse_args()
     if arguments.faces is None:
         options.error("this benchmark needs --faces")

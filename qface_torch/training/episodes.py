@@ -1,6 +1,7 @@
 """End-to-end training: enrol a few people, identify other photos of them, follow the gradient."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class EpisodeTraining(LightningModule):
 
     Args:
         model: is copied, and never changed. :meth:`trained_model` gives the result.
-        settings: their ``learning_rate`` and ``sharpness`` count here.
+        settings: their ``learning_rate``, ``sharpness`` and ``anchor`` count here.
 
     Attributes:
         trained_on: the keys of the photos behind the weights, with those of any resumed run.
@@ -63,6 +64,16 @@ class EpisodeTraining(LightningModule):
         self.left_out = {name: getattr(self.model, name) for name in stages_left_out(model)}
         for name in self.left_out:
             setattr(self.model, name, None)
+        trained = {p for group in parameter_groups(self.model).values() for p in group}
+        self.frozen = [
+            name
+            for name, p in self.model.named_parameters()
+            if p.requires_grad and p not in trained
+        ]
+        for name in self.frozen:  # which spares their gradients
+            self.model.get_parameter(name).requires_grad_(False)
+        # In a list, so that it is no part of this module's weights or checkpoints.
+        self._starting_model = [clone(self.model).eval()] if self.recipe.anchor else []
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(self.recipe.sharpness)))
         self.trained_on = digest_keys(())
         self.best_weights: dict[str, Tensor] = {}
@@ -73,6 +84,8 @@ class EpisodeTraining(LightningModule):
     def trained_model(self) -> Recogniser:
         """A copy of the model with the weights as they are now, ready for a ``Gallery``."""
         model = clone(self.model)
+        for name in self.frozen:
+            model.get_parameter(name).requires_grad_(True)
         for name, stage in self.left_out.items():
             setattr(model, name, stage and clone(stage))
         return model.float().eval()
@@ -112,7 +125,12 @@ class EpisodeTraining(LightningModule):
             logger.log_metrics(metrics, step=0)
 
     def training_step(self, episode: Episode, index: int) -> Tensor:
-        loss, rank1 = self._play(self.model, episode, self.log_sharpness.exp())
+        templates = self._encode(self.model, episode)
+        loss, rank1 = self._identify(self.model, templates, episode, self.log_sharpness.exp())
+        for start in self._starting_model:
+            with torch.no_grad():
+                anchors = self._encode(start.to(self.log_sharpness), episode)
+            loss = loss + self.recipe.anchor * drift(templates, anchors, episode.labels)
         require(loss.isfinite(), DIVERGED)
         self._log({"loss": loss, "rank1": rank1})
         return loss
@@ -154,13 +172,15 @@ class EpisodeTraining(LightningModule):
         )
         return ours == theirs
 
-    def _play(
-        self, model: Recogniser, episode: Episode, sharpness: Tensor | float
+    def _encode(self, model: Recogniser, episode: Episode) -> Tensor:
+        """Templates in the precision of the weights, whatever autocasting made of them."""
+        return model.encode(episode.images.to(self.log_sharpness)).to(self.log_sharpness)
+
+    def _identify(
+        self, model: Recogniser, templates: Tensor, episode: Episode, sharpness: Tensor | float
     ) -> tuple[Tensor, Tensor]:
         """The cross-entropy of an episode's probes, and the share of them that rank first."""
-        images, labels, views, enrolled = (part.to(self.device) for part in episode)
-        dtype = self.log_sharpness.dtype
-        templates = model.encode(images.to(dtype)).to(dtype)
+        _, labels, views, enrolled = episode
         try:
             with torch.autocast(self.device.type, enabled=False):  # the solves need every digit
                 model.fit(templates[enrolled], labels[enrolled], views[enrolled])
@@ -170,24 +190,33 @@ class EpisodeTraining(LightningModule):
         finally:
             forget(model)  # so that no checkpoint ever holds a face
         truth = labels[~enrolled]
-        return F.cross_entropy(scores * sharpness, truth), (scores.argmax(1) == truth).to(
-            dtype
-        ).mean()
+        right = (scores.argmax(1) == truth).to(scores.dtype)
+        return F.cross_entropy(scores * sharpness, truth), right.mean()
 
     def _validate(self, model: Recogniser, episode: Episode) -> Tensor:
         """The sharpness stays as it began, so that only better weights can lower the loss."""
-        return torch.stack(self._play(model, episode, self.recipe.sharpness))
+        episode = self.transfer_batch_to_device(episode, self.device, 0)
+        templates = self._encode(model, episode)
+        return torch.stack(self._identify(model, templates, episode, self.recipe.sharpness))
 
     def _log(self, metrics: dict[str, Any]) -> None:
         self.log_dict(metrics, prog_bar=True, logger=bool(self.logger), sync_dist=True)
 
     def _weights(self) -> dict[str, Tensor]:
-        return {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
+        state = self.model.state_dict()
+        return {k: value.to("cpu", copy=True) for k, value in state.items() if k not in self.frozen}
 
     def _set_rates(self, optimizer: torch.optim.Optimizer) -> None:
         weights, gains = optimizer.param_groups
         weights["lr"] = self.recipe.learning_rate
         gains["lr"] = GAINS_RATE * self.recipe.learning_rate
+
+
+def drift(templates: Tensor, anchors: Tensor, labels: Tensor) -> Tensor:
+    """The mean of (1 − cosine)² between each template and the mean of its person's ``anchors``."""
+    anchors = anchors.flatten(1)
+    sums = torch.zeros_like(anchors).index_add_(0, labels, anchors)
+    return (1 - F.cosine_similarity(templates.flatten(1), sums[labels])).square().mean()
 
 
 def train_episodes(
@@ -212,6 +241,7 @@ def train_episodes(
         ``trained_on``, with the keys of the photos of any run that it resumed.
     """
     settings = settings or Episodes()
+    settings = replace(settings, steps=settings.steps or None)  # this call asks for training
     hardware = hardware or Hardware()
     module = EpisodeTraining(model, settings)
     if settings.resume:
@@ -221,7 +251,7 @@ def train_episodes(
     )
     options: dict[str, Any] = {"gradient_clip_val": GRADIENT_CLIP, "num_sanity_val_steps": 0}
     if settings.steps or not hardware.sets_length:
-        steps = settings.steps or settings.DEFAULT_STEPS
+        steps = module.recipe.steps
         # The steps end the run. The epochs are for the progress bar, where they can be known.
         unknown = settings.resume or "accumulate_grad_batches" in hardware.options
         options |= {"max_steps": steps, "max_epochs": -1 if unknown else math.ceil(steps / EPOCH)}

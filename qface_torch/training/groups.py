@@ -18,6 +18,9 @@ DECLARED: dict[type[nn.Module], Group] = {
     ShortlistFuzzy: "gains",
     SFaceNetwork: "pretrained",
 }
+# SFace's first layers see light and noise, and its later ones who it is. A few dozen people can
+# teach it a camera, but training the later layers on so few makes it forget everyone else.
+SFACE_TUNED_LAYERS = 9
 
 
 def parameter_groups(model: Recogniser) -> dict[Group, list[nn.Parameter]]:
@@ -50,6 +53,8 @@ def _declared(
         group in get_args(Group),
         f"{type(module).__name__}.parameter_group must be one of {', '.join(get_args(Group))}",
     )
+    if isinstance(module, SFaceNetwork):
+        module = module.layers[:SFACE_TUNED_LAYERS]
     for parameter in module.parameters(recurse=False):
         yield parameter, group
     for child in module.children():

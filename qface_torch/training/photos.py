@@ -12,6 +12,7 @@ from ..data.samples import Sample
 from ..errors import QFaceError, require, warn
 from ..gallery import Crop, Gallery, Pipeline
 from ..gallery.enrolment import Enrolment, NoSingleFace, Offer, enrolment_crop
+from ..gallery.quality import flaws_of
 from ..gallery.roster import Numbering, digest_keys
 
 
@@ -58,8 +59,8 @@ class TrainingPhotos:
 
     def enroll_in(self, gallery: Gallery) -> Enrolment:
         """Enrol these crops. ``gallery`` has the detector and the aligner that made them."""
+        flaws = flaws_of(self.crops, [offer.photo.view for offer in self.offers])
+        offers = [offer.having(flaw) for offer, flaw in zip(self.offers, flaws, strict=True)]
         templates = gallery.pipeline.encode(self.crops)
         result = Enrolment(refused=list(self.refused))
-        return gallery.enroll_templates(
-            self.offers, templates, self.pipeline.kind, result, partly=True
-        )
+        return gallery.enroll_templates(offers, templates, self.pipeline.kind, result, partly=True)

@@ -1,0 +1,122 @@
+"""Does fine-tuning sface help on people it never saw? Train on half of Yale B, test on the rest."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from qface_torch import Gallery
+from qface_torch.data.manifests import read_manifest
+from qface_torch.data.samples import Sample
+from qface_torch.evaluation.summary import percent
+from qface_torch.gallery.stages import new_pipeline
+from qface_torch.models import SFace
+from qface_torch.training import Episodes, train_episodes
+from qface_torch.training.hardware import Hardware
+from qface_torch.training.photos import TrainingPhotos
+
+from .common import markdown, parser
+
+STRANGER_FOLDS = 4  # each of Yale B's people is a stranger once, to three quarters of the others
+FPIR = 0.01
+
+
+class Faces(NamedTuple):
+    """A set's photos that show a face, cut out once for every model."""
+
+    photos: TrainingPhotos
+    enrolled: Tensor  # which of them the manifest enrols
+
+    @classmethod
+    def read(cls, samples: Sequence[Sample]) -> "Faces":
+        photos = TrainingPhotos.read(new_pipeline(SFace(), detect="always"), samples)
+        enrolled = {sample.name for sample in samples if sample.split == "train"}
+        return cls(photos, torch.tensor([o.photo.name in enrolled for o in photos.offers]))
+
+
+class Answers(NamedTuple):
+    """What one gallery made of the probes."""
+
+    own: Tensor  # each enrolled person's probe's best score, or −∞ if that was someone else's
+    strangers: Tensor  # each stranger's best score
+    threshold: float
+
+    def errors(self, threshold: float) -> int:
+        """The enrolled people's probes that do not get their name at ``threshold``."""
+        return int((self.own <= threshold).sum())
+
+
+def ask(model: SFace, faces: Faces, templates: Tensor, absent: Collection[str] = ()) -> Answers:
+    """Enrol everyone but the ``absent``, and ask about the probes."""
+    offers = faces.photos.offers
+    rows = [r for r, o in enumerate(offers) if faces.enrolled[r] and o.photo.person not in absent]
+    gallery = Gallery(model)
+    gallery.enroll_templates([offers[row] for row in rows], templates[torch.tensor(rows)])
+    labels = {person: label for label, person in enumerate(gallery.people)}
+    truth = torch.tensor([labels.get(o.photo.person, -1) for o in offers])[~faces.enrolled]
+    scores, best = gallery.index.scores(templates[~faces.enrolled]).max(1)
+    own = scores.masked_fill(best != truth, -torch.inf)
+    return Answers(own[truth >= 0], scores[truth < 0], gallery.threshold)
+
+
+def figures(whole: Answers, strangers: Tensor) -> list[object]:
+    """Errors at rank 1, at the default threshold, and where just 1% of strangers are named."""
+    limits = (-torch.inf, whole.threshold, float(strangers.quantile(1 - FPIR)))
+    fpir = float((strangers > whole.threshold).float().mean())
+    return [len(whole.own), *map(whole.errors, limits), percent(fpir, 1)]
+
+
+def on_yale(model: SFace, faces: Faces) -> list[object]:
+    templates = Gallery(model).pipeline.encode(faces.photos.crops)
+    people = sorted({offer.photo.person for offer in faces.photos.offers})
+    folds = (people[fold::STRANGER_FOLDS] for fold in range(STRANGER_FOLDS))
+    strangers = torch.cat([ask(model, faces, templates, absent).strangers for absent in folds])
+    return figures(ask(model, faces, templates), strangers)
+
+
+def on_lfw(model: SFace, faces: Faces) -> list[object]:
+    answers = ask(model, faces, Gallery(model).pipeline.encode(faces.photos.crops))
+    return figures(answers, answers.strangers)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--steps", type=int)
+    options.add_argument("--precision", default="32-true", help="Lightning's, as in bf16-mixed")
+    arguments = options.parse_args()
+    if arguments.faces is None:
+        options.error("this benchmark needs --faces")
+    yale = read_manifest(arguments.faces / "yaleb/lighting.csv")
+    people = sorted({sample.person for sample in yale})
+    halves = [Faces.read([s for s in yale if s.person in people[half::2]]) for half in (0, 1)]
+    faceless = sum(len(half.photos.refused) for half in halves)
+    print(f"No face is found in {faceless} of Yale B's {len(yale)} photos, which are left out.")
+    models = {"published": SFace()}
+
+    def rows() -> Iterator[list[object]]:
+        for number, (training, test) in enumerate((halves, halves[::-1]), 1):
+            tuned = f"tuned on half {number}"
+            tested = f"Yale B, half {3 - number}"
+            yield [tested, "published", *on_yale(models["published"], test), ""]
+            models[tuned] = SFace()
+            start = time.process_time()
+            train_episodes(
+                models[tuned],
+                *training.photos.tensors(),
+                settings=Episodes(arguments.steps),
+                hardware=Hardware(options={"precision": arguments.precision}),
+            )
+            seconds = time.process_time() - start
+            yield [tested, tuned, *on_yale(models[tuned], test), f"{seconds:.0f}"]
+        lfw = Faces.read(read_manifest(arguments.faces / "lfw/one_each.csv"))
+        for name, model in models.items():
+            yield ["LFW, one each", name, *on_lfw(model, lfw), ""]
+
+    errors = [f"errors {at}" for at in ("at rank 1", "at the default threshold", "at 1% fpir")]
+    markdown(["set", "weights", "probes", *errors, "fpir", "CPU seconds to train"], rows())
+
+
+if __name__ == "__main__":
+    main()
