@@ -24,6 +24,7 @@ from .trainers import lightning_trainer, require_logged
 
 DIVERGED = "training diverged; lower episodes.learning_rate"
 GAINS_RATE = 5  # against that of weights: a handful of gains must move further than many weights
+PRETRAINED_RATE = 0.1  # against that of random weights, in a model that has both
 GRADIENT_CLIP = 1.0
 LOGGED = ("loss", "rank1")
 VALIDATED = ("val_loss", "val_rank1")
@@ -97,12 +98,7 @@ class EpisodeTraining(LightningModule):
         )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        groups = parameter_groups(self.model)
-        weights = {"params": groups["weights"] + groups["pretrained"]}
-        gains = {"params": [self.log_sharpness, *groups["gains"]]}
-        optimizer = torch.optim.Adam([weights, gains])
-        self._set_rates(optimizer)
-        return optimizer
+        return torch.optim.Adam(self._groups())
 
     def on_train_start(self) -> None:
         """Measure the weights to beat: the starting ones, or the best of a resumed run."""
@@ -110,7 +106,9 @@ class EpisodeTraining(LightningModule):
         require(isinstance(data, EpisodeData), "give Trainer.fit an EpisodeData to train on")
         self.trained_on = np.union1d(self.trained_on, data.trained_on)
         if self.trainer.ckpt_path:  # which restored the rates of its own run
-            self._set_rates(self.trainer.optimizers[0])
+            restored = self.trainer.optimizers[0].param_groups
+            for theirs, ours in zip(restored, self._groups(), strict=True):
+                theirs["lr"] = ours["lr"]
         episodes = data.val_dataloader()
         if not (len(episodes) and self.trainer.enable_validation):
             self.best_weights = {}
@@ -206,10 +204,17 @@ class EpisodeTraining(LightningModule):
         state = self.model.state_dict()
         return {k: value.to("cpu", copy=True) for k, value in state.items() if k not in self.frozen}
 
-    def _set_rates(self, optimizer: torch.optim.Optimizer) -> None:
-        weights, gains = optimizer.param_groups
-        weights["lr"] = self.recipe.learning_rate
-        gains["lr"] = GAINS_RATE * self.recipe.learning_rate
+    def _groups(self) -> list[dict[str, Any]]:
+        """The optimiser's parameter groups, each with its rate."""
+        groups = parameter_groups(self.model)
+        rate = self.recipe.learning_rate
+        rated = [
+            {"params": groups["weights"] or groups["pretrained"], "lr": rate},
+            {"params": [self.log_sharpness, *groups["gains"]], "lr": GAINS_RATE * rate},
+        ]
+        if groups["weights"] and groups["pretrained"]:
+            rated.append({"params": groups["pretrained"], "lr": PRETRAINED_RATE * rate})
+        return rated
 
 
 def drift(templates: Tensor, anchors: Tensor, labels: Tensor) -> Tensor:

@@ -69,6 +69,7 @@ class Episodes:
 
     def recipe_for(self, model: Recogniser) -> Recipe:
         """These settings, with ``model``'s defaults in the gaps."""
-        default = FINE_TUNING if parameter_groups(model)["pretrained"] else FROM_SCRATCH
+        groups = parameter_groups(model)
+        default = FINE_TUNING if groups["pretrained"] and not groups["weights"] else FROM_SCRATCH
         chosen = {name: getattr(self, name) for name in Recipe._fields}
         return default._replace(**{k: value for k, value in chosen.items() if value is not None})

@@ -14,6 +14,7 @@ from qface_torch import Gallery, QFaceError, QFaceWarning, models, nn
 from qface_torch.data.images import frame
 from qface_torch.gallery import Pipeline
 from qface_torch.training import EpisodeData, Episodes, EpisodeTraining, train_episodes
+from qface_torch.training.episodes import drift
 from qface_torch.training.groups import parameter_groups
 from qface_torch.training.hardware import Hardware
 
@@ -158,6 +159,32 @@ def test_groups_are_declared_whatever_a_parameter_is_called_or_its_size():
     }
     untrained = (models.QFace(), models.QuaternionFuzzy(), models.FldaFfnn())
     assert [Episodes().steps_for(m) for m in (model, *untrained)] == [200, 0, 0, 0]
+    rates = EpisodeTraining(model, Episodes(learning_rate=1.0)).configure_optimizers().param_groups
+    assert [(len(g["params"]), g["lr"]) for g in rates] == [(2, 1), (2, 5), (2, 0.1)]
+
+
+def test_drift_is_measured_from_each_persons_mean():
+    anchors = torch.tensor([[1.0, 0], [0, 1], [0, 1]])
+    templates = torch.tensor([[1.0, 1], [1, -1], [0, -2]])  # at cosines 1, 0 and −1
+    assert drift(templates, anchors, torch.tensor([0, 0, 1])) == pytest.approx((0 + 1 + 4) / 3)
+
+
+def test_sface_is_tuned_only_when_asked_and_serves_through_like(weights, qface, folder_of, orl):
+    assert (Episodes().steps_for(models.SFace()), Episodes(data="a").steps_for(models.SFace())) == (
+        0,
+        50,
+    )
+    folder_of(list("abcd"), photos=2)
+    folder_of(list("xy"), photos=2, root="others", first=10)
+    tuning = ["episodes.data=others", "episodes.steps=1", "episodes.validation=0"]
+    assert qface("train", "model=sface", "dataset.detect=always", *PEOPLE, *tuning).code == 0
+    assert qface("enroll", "team.qface", "people", "--like", "run/model.qface").code == 0
+    gallery = Gallery.load("team.qface")
+    tuned, published = gallery.model.features, nn.SFaceNetwork()
+    assert not flat(tuned.layers[0]).equal(flat(published.layers[0]))
+    assert flat(tuned.layers[9:]).equal(flat(published.layers[9:]))
+    assert gallery.model.prior() is None
+    assert gallery.identify(orl[2, 8])[0].best_match == "c"
 
 
 def test_the_guides_own_trainer_ends_in_a_gallery(folder_of, tmp_path, monkeypatch, orl):
