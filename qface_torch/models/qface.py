@@ -38,7 +38,7 @@ FACE_GAIN = 1.5  # how much strangers' margins vary, beside their faces' peaks
 PRIOR_SCALE = 0.022
 # The margin that one stranger in a hundred reaches on the London set, by the number of people. It
 # rises while the cohort fills, then falls as the cohort draws closer to the best.
-STRANGER_MARGINS = {1: 0.16, 2: 0.22, 3: 0.25, 10: 0.25, 30: 0.17, 100: 0.12}
+STRANGER_MARGINS = {1: 0.15, 2: 0.21, 3: 0.23, 10: 0.23, 30: 0.17, 100: 0.12}
 
 
 class QFace(Recogniser):

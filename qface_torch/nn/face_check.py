@@ -8,42 +8,43 @@ from .resample import constant
 from .stage import Count, Fraction, NonNegative, Stage
 
 # The oval from the brows to the lips, in shares of the crop's height and width.
-OVAL_CENTRE = 0.61
-OVAL_HALF_HEIGHT = 0.40
-OVAL_HALF_WIDTH = 0.36
+OVAL_CENTRE = 0.54
+OVAL_HALF_HEIGHT = 0.32
+OVAL_HALF_WIDTH = 0.33
 # Peaks this close to a person's best are averaged with it. Otherwise ten frames of one instant
 # would give a stranger ten tries.
 TEMPERATURE = 0.02
 
 
 class FaceCheck(Stage):
-    """How much better the face itself matches a person's than a stranger's face would.
+    """How much better a probe matches its best person than a stranger would, face first.
 
-    Hair, a cap or a room can win a wide margin over everyone else enrolled. This looks only at the
-    patches inside the face, and predicts a stranger's peak from the two pictures themselves, so it
-    holds when nobody else was photographed alike. ``python -m benchmarks.scenes`` measures it.
+    Hair, a cap or a room can win a wide margin over everyone else enrolled. So a stranger's peaks
+    are predicted here from the two pictures themselves, which holds when nobody else was
+    photographed alike. The face must beat its prediction alone, and then with the whole head.
+    ``python -m benchmarks.scenes`` measures the result.
 
     Args:
-        plainness, energy, symmetry: the weights of that prediction. Smooth shapes, strong edges
-            and a full-face view all match anyone's.
-        cohort: this many other people raise the prediction, if their faces match well too.
+        energy, symmetry: their weights in the prediction. Strong edges, and a full-face view,
+            match anyone's.
+        cohort: this many other people raise the face's prediction, if their faces match well too.
         slack: by how much another's peak may beat the prediction before it counts.
         rivalry: the share of the rest that is added to the prediction.
-        margin: by how much one stranger in a hundred beats the prediction.
+        face_margin, head_margin: by how much one stranger in a hundred beats each prediction.
     """
 
-    plainness: NonNegative = 0.61
-    energy: NonNegative = 0.155
-    symmetry: NonNegative = 0.1
+    energy: NonNegative = 0.28
+    symmetry: NonNegative = 0.115
     cohort: Count = 5
-    slack: NonNegative = 0.17
-    rivalry: Fraction = 0.7
-    margin: float = 0.21
+    slack: NonNegative = 0.28
+    rivalry: Fraction = 0.67
+    face_margin: float = 0.346
+    head_margin: float = 0.104
 
     def forward(
         self, parts: Tensor, labels: Tensor, person: Tensor, maps: Tensor, mirrored: Tensor
     ) -> Tensor:
-        """``(B, 1)`` in cosine: above 0 if the face passes.
+        """``(B, 1)`` in cosine: above 0 if the probe passes.
 
         Args:
             parts: the peaks ``(B, K, rows, columns)`` against each probe's shortlist.
@@ -52,26 +53,34 @@ class FaceCheck(Stage):
             maps: ``(2 B, C, h, w)``: the probes, and then a reference of each one's best match.
             mirrored: the mirror images of ``maps``.
         """
-        peaks = within_face(parts)
+        faces = within_face(parts)
         theirs = labels == person
-        own = peaks.masked_fill(~theirs, -1)
-        peak = ((own / TEMPERATURE).softmax(1) * own).sum(1, keepdim=True)
-        predicted = self._predicted(maps, mirrored).view(2, -1, 1).mean(0)
-        excess = (self._rivals(peaks, labels, theirs) - predicted - self.slack).relu()
-        predicted = predicted + excess.sum(1, keepdim=True) * (self.rivalry / self.cohort)
-        return peak - predicted - self.margin
+        weights = (faces.masked_fill(~theirs, -1) / TEMPERATURE).softmax(1)
+        face = (weights * faces).sum(1, keepdim=True)
+        head = (weights * parts.mean((2, 3))).sum(1, keepdim=True)
+        plainness, energy, symmetry = _traits(maps, mirrored).view(3, 2, -1, 1).mean(1)
+        frontal = self.symmetry * symmetry
 
-    def _predicted(self, maps: Tensor, mirrored: Tensor) -> Tensor:
-        """``(N,)``: the peak that a stranger would reach against each map."""
-        plainness, energy = map(within_face, patch_plainness(maps))
-        symmetry = within_face((maps * mirrored).mean(1)) / (MAP_RMS**2 * energy + 1e-6)
-        return self.plainness * plainness + self.energy * energy + self.symmetry * symmetry
+        predicted = self.energy * energy + frontal
+        excess = (self._rivals(faces, labels, theirs) - predicted - self.slack).relu()
+        predicted = predicted + excess.sum(1, keepdim=True) * (self.rivalry / self.cohort)
+        alone = face - predicted - self.face_margin
+        together = face + head - 2 * (plainness + frontal + self.head_margin)
+        return torch.minimum(alone, together)
 
     def _rivals(self, peaks: Tensor, labels: Tensor, theirs: Tensor) -> Tensor:
         """The highest peaks of other people, one each, or −1 where there are too few people."""
         outdone = (labels[:, :, None] == labels[:, None]) & (peaks[:, :, None] < peaks[:, None])
         rivals = peaks.masked_fill(theirs | outdone.any(2), -1)
         return rivals.topk(min(self.cohort, rivals.shape[1])).values
+
+
+def _traits(maps: Tensor, mirrored: Tensor) -> Tensor:
+    """``(3, N)``: each map's plainness, its face's energy, and its face's cosine with a mirror."""
+    plainness, energies = patch_plainness(maps)
+    energy = within_face(energies)
+    symmetry = within_face((maps * mirrored).mean(1)) / (MAP_RMS**2 * energy + 1e-6)
+    return torch.stack([plainness.mean((1, 2)), energy, symmetry])
 
 
 def within_face(values: Tensor) -> Tensor:

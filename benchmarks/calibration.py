@@ -1,0 +1,105 @@
+"""Fit the constants of the estimator behind "unknown", on random galleries with true strangers.
+
+Each constant is varied in turn about the default. The best setting names the most enrolled people,
+less a penalty on each kind of gallery that names more than 1% of its strangers.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from qface_torch.gallery.calibration import Calibration, as_impostors, impostor_rows, threshold_for
+from qface_torch.gallery.priors import trusted_prior
+from qface_torch.gallery.tails import Estimator, Impostors
+from qface_torch.models.base import Prior
+
+from .common import markdown, parser
+from .galleries import Encoder, Person, face_sets
+
+FPIR = 0.01
+PENALTY = 10  # points of dir that a point of fpir too many is worth
+SIZES = (5, 10, 30)
+PHOTOS = (1, 5)
+SETTINGS: dict[str, Sequence[Any]] = {
+    "tail_people": (5, 10, 20, 40),
+    "tail_shares": ((0.25, 0.4), (0.25, 0.6), (0.25, 0.8), (0.25, 0.95)),
+    "prior_people": (5, 20, 80),
+    "caution": (0, 2, 4, 8),
+    "outlier": (0.5, 1.5, 3),
+}
+
+
+class Draw(NamedTuple):
+    """One gallery: what the estimator sees, and the raw scores that it is judged on."""
+
+    impostors: Impostors
+    prior: Prior | None
+    own: np.ndarray
+    strangers: np.ndarray
+
+
+def draw(
+    encoder: Encoder, people: list[Person], size: int, photos: int, twice: bool, seed: int
+) -> Draw:
+    """With ``twice``, the first person is enrolled under two names."""
+    shuffled = [people[n] for n in np.random.default_rng(seed).permutation(len(people))]
+    members = [Person(p.enrolled[:photos], p.probes[:2]) for p in shuffled[:size]]
+    if twice:
+        members[:1] = [Person(some, []) for some in members[0]]
+    model = encoder.fitted(members)
+    strangers = encoder.best(model, [photo for p in shuffled[size:] for photo in p.probes[:2]])[0]
+    impostors = as_impostors(model, impostor_rows(model))
+    own = encoder.own(model, members)
+    return Draw(impostors, trusted_prior(model), own.numpy(), strangers.numpy())
+
+
+def rates(estimator: Estimator, draws: Sequence[Draw]) -> tuple[float, float]:
+    """dir and fpir, over galleries of one kind."""
+    each = []
+    for impostors, prior, own, strangers in draws:
+        tail = estimator.fit(impostors, prior)
+        limit = Calibration(*tail).raw_score(threshold_for(FPIR)) if tail else np.inf
+        each.append([(own > limit).mean(), (strangers > limit).mean()])
+    named, mistaken = np.mean(each, 0)
+    return named, mistaken
+
+
+def kinds(arguments: Any) -> Iterator[list[Draw]]:
+    """Galleries of each model, set and shape; again without the prior, as a changed model is."""
+    for model, faces in product(arguments.models, face_sets(arguments.faces).values()):
+        encoder = Encoder.of(model, faces.crops)
+        shapes = [*product(SIZES, PHOTOS, [False]), (10, 5, True)]
+        for shape in (shape for shape in shapes if shape[0] <= 0.75 * len(faces.people)):
+            draws = [draw(encoder, faces.people, *shape, n) for n in range(arguments.galleries)]
+            yield draws
+            if draws[0].prior:
+                yield [one._replace(prior=None) for one in draws]
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--models", nargs="*", default=["sface", "qface", "colour_pca"])
+    options.add_argument("--galleries", type=int, default=6)
+    with torch.no_grad():
+        every = list(kinds(options.parse_args()))
+
+    def row(name: str, value: Any) -> list[Any]:
+        estimator = replace(Estimator(), **{name: value})
+        named, mistaken = 100 * np.array([rates(estimator, draws) for draws in every]).T
+        merit = (named - PENALTY * np.maximum(mistaken - 100 * FPIR, 0)).mean()
+        figures = (named.mean(), mistaken.mean(), mistaken.max(), merit)
+        shown = f"**{value}**" if estimator == Estimator() else value
+        return [f"`{name}`", shown, *(f"{figure:.1f}" for figure in figures)]
+
+    markdown(
+        ["Constant", "Value", "dir", "fpir", f"Worst fpir of {len(every)} kinds", "Merit"],
+        (row(name, value) for name, values in SETTINGS.items() for value in values),
+    )
+
+
+if __name__ == "__main__":
+    main()
