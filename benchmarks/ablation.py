@@ -13,6 +13,7 @@ VARIANTS = {
     "colour profile not whitened": ["likeness.shrinkage=1"],
     "no mirrored references": ["mirror=false"],
     "no cohort": ["cohort=0"],
+    "no face check": ["check=null"],
     "no band-pass": ["features.outer=100"],
     "no shading kept": ["features.shading=0"],
     "every pair correlated": ["screen=100000"],

@@ -39,7 +39,7 @@ class Small(Protocol):
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--models", nargs="*", default=MODELS)
+    options.add_argument("--models", nargs="*", default=["sface", *MODELS])
     options.add_argument("--galleries", type=int, default=20)
     arguments = options.parse_args()
     every = trials(arguments.faces)
@@ -47,6 +47,7 @@ def main() -> None:
         name: trial
         for name, trial in every.items()
         if name.endswith(("strangers", "expression", "degraded", "expression, detected"))
+        or name.startswith(("Yale B", "LFW"))
     }
     small = {
         "1 person": Small(people=1),

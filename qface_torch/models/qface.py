@@ -35,7 +35,8 @@ BARRED = -9.0  # far below any cosine
 PEAK_SPREAD = 0.3  # how much peaks vary, beside the cosines of sketches
 LARGE_BATCH = 96  # each batch reads every sketch, which in a large gallery is most of the work
 FACE_GAIN = 1.5  # how much strangers' margins vary, beside their faces' peaks
-PRIOR_SCALE = 0.022
+PRIOR_SCALE = 0.018
+PRIOR_DEPTH = 0.16  # below the floor: few strangers come near passing both tests at once
 # The margin that one stranger in a hundred reaches on the London set, by the number of people. It
 # rises while the cohort fills, then falls as the cohort draws closer to the best.
 STRANGER_MARGINS = {1: 0.15, 2: 0.21, 3: 0.23, 10: 0.23, 30: 0.17, 100: 0.12}
@@ -111,7 +112,7 @@ class QFace(Recogniser):
             return None
         # At this floor, the margin and the face are each tested at their own 1% point.
         floor = stranger_margin(self.people)
-        return Prior(floor - PRIOR_SCALE * math.log(100), PRIOR_SCALE, floor)
+        return Prior(floor - PRIOR_DEPTH, PRIOR_SCALE, floor)
 
     def score(self, templates: Tensor, barred: Tensor | None = None) -> Tensor:
         """Scores ``(probes, people)``. ``barred`` masks the references that a probe may not use."""
