@@ -102,7 +102,9 @@ class Scenes:
 
     def few(self, size: int) -> Iterator[Scene]:
         for start in range(self.galleries):
-            yield Scene((2 * self.members)[start * size % len(self.members) :][:size], self.strangers)
+            yield Scene(
+                (2 * self.members)[start * size % len(self.members) :][:size], self.strangers
+            )
 
     def bursts(self) -> Iterator[Scene]:
         """Five people, each enrolled from frames of one instant."""

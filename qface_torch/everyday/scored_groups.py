@@ -13,6 +13,7 @@ from ..gallery.calibration import Calibration
 from ..gallery.holdout import fitted_copy, scores_without
 from ..gallery.neighbours import nearest, vectors_of
 from ..gallery.priors import trusted_prior
+from ..gallery.tails import prior_tail
 from ..gallery.runtime import Progress
 from .comparer import Comparer
 from .linkage import GraphLinks, Pairs, agglomerate, best_above, joined
@@ -68,7 +69,7 @@ def _named_by_each_other(
     model = fitted_copy(comparer.pipeline.model, templates, labels, torch.zeros_like(labels))
     # One person's groups would pass for strangers, so the pile cannot calibrate itself.
     prior = trusted_prior(model)
-    calibrate = Calibration(prior.location, prior.scale) if prior else comparer.calibrate
+    calibrate = Calibration(*prior_tail(prior)) if prior else comparer.calibrate
 
     order = people.argsort(kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(people[order], people[order])

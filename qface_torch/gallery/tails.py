@@ -85,7 +85,7 @@ class Estimator:
         _, person, photos = np.unique(impostors.people, return_inverse=True, return_counts=True)
         people = len(photos)
         if people < FEWEST_PEOPLE:
-            return prior and _raised(Tail(prior.location, prior.scale), prior.floor)
+            return prior and prior_tail(prior)
         evidence = people + (self.prior_people if prior else 0)
         share = float(np.clip(self.tail_people / evidence, *self.tail_shares))
         start, scale = _top_share(impostors.scores, 1 / (photos[person] * people), share)
@@ -95,6 +95,11 @@ class Estimator:
         trust = people / evidence
         location = trust * (start + scale * math.log(share)) + (1 - trust) * prior.location
         return _raised(Tail(location, trust * scale + (1 - trust) * prior.scale), prior.floor)
+
+
+def prior_tail(prior: Prior) -> Tail:
+    """The tail that ``prior`` gives when nothing has been measured."""
+    return _raised(Tail(prior.location, prior.scale), prior.floor)
 
 
 def _top_share(scores: np.ndarray, weights: np.ndarray, share: float) -> tuple[float, float]:
