@@ -13,8 +13,8 @@ from ..gallery.calibration import Calibration
 from ..gallery.holdout import fitted_copy, scores_without
 from ..gallery.neighbours import nearest, vectors_of
 from ..gallery.priors import trusted_prior
-from ..gallery.tails import prior_tail
 from ..gallery.runtime import Progress
+from ..gallery.tails import prior_tail
 from .comparer import Comparer
 from .linkage import GraphLinks, Pairs, agglomerate, best_above, joined
 
