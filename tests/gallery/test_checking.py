@@ -52,10 +52,10 @@ def test_planted_faults_are_found_and_nothing_else(monkeypatch, every_photo):
 
 
 def test_the_estimate_is_what_leaving_each_photo_out_gives(gallery_of, orl):
-    gallery = gallery_of(range(8), 3)
+    gallery = gallery_of(range(1, 9), 3)
     report = gallery.check()
     named = []
-    for person in range(8):
+    for person in range(1, 9):
         for photo in orl[person, :3]:
             gallery.remove(f"p{person:02}", photo)
             named.append(gallery.identify(photo)[0].person == f"p{person:02}")

@@ -32,7 +32,7 @@ def test_copies_that_share_templates_grow_apart(orl, gallery_of):
 def test_renaming_needs_consent_to_join_two_people(orl, gallery_of):
     gallery = gallery_of(range(3))
     gallery.rename("p00", "Zoë")
-    assert [gallery.identify(orl[n, 6])[0].person for n in range(3)] == ["Zoë", "p01", "p02"]
+    assert [gallery.identify(orl[n, 6])[0].best_match for n in range(3)] == ["Zoë", "p01", "p02"]
     with pytest.raises(QFaceError, match="--join"):
         gallery.rename("p01", "Zoë")
     gallery.rename("p01", "Zoë", join=True)
