@@ -11,12 +11,16 @@ class QFaceWarning(UserWarning):
     """Something that the user should look at, which did not stop the job."""
 
 
+class PoorPhotoWarning(QFaceWarning):
+    """A photo was enrolled, but its face is small, dark, blurred or turned."""
+
+
 def require(condition: object, message: str) -> None:
     """Raise :class:`QFaceError` with ``message`` unless ``condition`` holds."""
     if not condition:
         raise QFaceError(message)
 
 
-def warn(message: str) -> None:
+def warn(message: str, kind: type[QFaceWarning] = QFaceWarning) -> None:
     """Issue a :class:`QFaceWarning`."""
-    warnings.warn(message, QFaceWarning, stacklevel=3)
+    warnings.warn(message, kind, stacklevel=3)

@@ -1,7 +1,7 @@
 """The pretrained weights: from ``QFACE_WEIGHTS``, or from the Hugging Face hub and its cache."""
 
-import functools
 import hashlib
+import logging
 import os
 import threading
 from concurrent.futures import Future
@@ -11,7 +11,10 @@ from typing import NamedTuple
 from .errors import QFaceError, require
 
 FOLDER_VARIABLE = "QFACE_WEIGHTS"
-PATIENCE = 2.0  # seconds for the hub's first answer, so that a machine with no network soon knows
+# Seconds for the hub's first answer: where the weights were asked for, and where they can be done
+# without, so that a machine with no network soon knows.
+PATIENCE = 20.0
+HASTE = 2.0
 ADVICE = (
     "connect to the internet, or run `qface download DIR` on a machine that is "
     f"and set {FOLDER_VARIABLE}=DIR"
@@ -40,9 +43,16 @@ SFACE = WeightsFile(
 )
 
 
-def contents(file: WeightsFile) -> bytes:
+_loaded: dict[tuple[WeightsFile, str], bytes] = {}  # by file and folder
+
+
+def contents(file: WeightsFile, patience: float = PATIENCE) -> bytes:
     """The file's bytes, with its pinned hash. With ``QFACE_WEIGHTS``, nothing is fetched."""
-    return _contents(file, os.environ.get(FOLDER_VARIABLE, ""))
+    folder = os.environ.get(FOLDER_VARIABLE, "")
+    if (file, folder) not in _loaded:
+        data = _from_folder(file, folder) if folder else _from_hub(file, ADVICE, patience)
+        _loaded[file, folder] = data
+    return _loaded[file, folder]
 
 
 def download(folder: str | os.PathLike[str]) -> list[Path]:
@@ -63,10 +73,7 @@ def download(folder: str | os.PathLike[str]) -> list[Path]:
     return paths
 
 
-@functools.cache
-def _contents(file: WeightsFile, folder: str) -> bytes:
-    if not folder:
-        return _from_hub(file, ADVICE)
+def _from_folder(file: WeightsFile, folder: str) -> bytes:
     path = Path(folder, file.name).expanduser()
     if data := _verified(path, file):
         return data
@@ -76,24 +83,34 @@ def _contents(file: WeightsFile, folder: str) -> bytes:
     )
 
 
-def _from_hub(file: WeightsFile, advice: str) -> bytes:
+def _from_hub(file: WeightsFile, advice: str, patience: float = PATIENCE) -> bytes:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(file.repository, file.name)
     if isinstance(cached, str) and (data := _verified(Path(cached), file)):
         return data
+    log = logging.getLogger("huggingface_hub")  # which has a line for each of its retries
+    level = log.level
+    log.setLevel(logging.ERROR)
     try:
-        _reach_hub(file)
+        _reach_hub(file, patience)
         path = Path(hf_hub_download(file.repository, file.name, force_download=True, token=False))
     except Exception as error:  # the hub's client, and the libraries under it, raise many kinds
-        cause = (str(error).strip() or "no answer").splitlines()[0].split(". ")[0].rstrip(".")
+        cause = (
+            (str(error.__cause__ or error).strip() or "no answer")
+            .splitlines()[0]
+            .split(". ")[0]
+            .rstrip(".")
+        )
         raise WeightsUnavailable(f"cannot fetch {file.name} ({cause}); {advice}") from error
+    finally:
+        log.setLevel(level)
     if data := _verified(path, file):
         return data
     raise WeightsUnavailable(f"the download of {file.name} is damaged; try again, or {advice}")
 
 
-def _reach_hub(file: WeightsFile) -> None:
+def _reach_hub(file: WeightsFile, patience: float) -> None:
     """Ask for the file's details. It is done in a thread, as no timeout covers a name's look-up."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
@@ -102,12 +119,12 @@ def _reach_hub(file: WeightsFile) -> None:
     def ask() -> None:
         try:
             url = hf_hub_url(file.repository, file.name)
-            answer.set_result(get_hf_file_metadata(url, token=False, timeout=PATIENCE))
+            answer.set_result(get_hf_file_metadata(url, token=False, timeout=patience))
         except Exception as error:
             answer.set_exception(error)
 
     threading.Thread(target=ask, daemon=True).start()
-    answer.result(PATIENCE)
+    answer.result(patience)
 
 
 def _verified(path: Path, file: WeightsFile) -> bytes | None:

@@ -15,6 +15,13 @@ from qface_torch.models import QFace
 FILES = {"yunet.onnx": b"detector" * 500, "sface.onnx": b"recogniser" * 500}
 
 
+class Forgetful(dict):
+    """As if each call were a new process."""
+
+    def __contains__(self, key):
+        return False
+
+
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.data = FILES[self.path.rpartition("/")[2]]
@@ -39,7 +46,7 @@ def point_at(monkeypatch, tmp_path):
         file = weights.WeightsFile("us/faces", name, hashlib.sha256(FILES[name]).hexdigest())
         monkeypatch.setattr(weights, constant, file)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(weights, "_contents", weights._contents.__wrapped__)
+    monkeypatch.setattr(weights, "_loaded", Forgetful())
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
     def point(port):
@@ -77,6 +84,11 @@ def test_a_damaged_download_is_never_used(hub):
     assert weights.contents(weights.SFACE) == FILES["sface.onnx"]
 
 
+def test_a_slow_hub_is_waited_for_when_its_weights_are_asked_for(hub, monkeypatch):
+    monkeypatch.setattr(weights, "HASTE", 1e-6)
+    assert weights.contents(weights.YUNET) == FILES["yunet.onnx"]
+
+
 def test_download_fills_a_folder_that_then_needs_no_hub(hub, qface, monkeypatch):
     assert qface("download", "here").code == 0
     assert {path.name: path.read_bytes() for path in Path("here").iterdir()} == FILES
@@ -88,7 +100,7 @@ def test_download_fills_a_folder_that_then_needs_no_hub(hub, qface, monkeypatch)
 
 
 def test_a_hub_that_never_answers_leaves_the_qface_model(point_at, monkeypatch):
-    monkeypatch.setattr(weights, "PATIENCE", 0.1)
+    monkeypatch.setattr(weights, "HASTE", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         point_at(silent.getsockname()[1])
         with pytest.warns(QFaceWarning, match="qface download") as warned:

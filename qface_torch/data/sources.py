@@ -31,7 +31,9 @@ def each_sample(images: Images, person: str = "", several: bool | None = None) -
         if several and name == UNNAMED:
             name = f"<image {number}>"
         if hasattr(image, "read"):
-            image = _contents(image, name)
+            # All of it now, since a photo may be decoded again later, and in another thread.
+            with suppress(ValueError, OSError):  # decoding it will say what is wrong
+                image = file_bytes(image)
         yield Sample(image, person, name)
 
 
@@ -89,14 +91,6 @@ def _readable(samples: Iterable[Sample]) -> Iterator[tuple[Sample, str]]:
     for sample in samples:
         with suppress(QFaceError):  # whoever uses the photo will say what is wrong with it
             yield sample, sample.digests()[0]
-
-
-def _contents(file: Any, name: str) -> bytes:
-    """All of a file, since a photo may be decoded again later, and in another thread."""
-    try:
-        return file_bytes(file)
-    except (ValueError, OSError) as error:
-        raise QFaceError(f"{name}: {error}") from error
 
 
 def _is_several(images: Any) -> bool:

@@ -36,14 +36,19 @@ class Aligner(Stage):
 
 
 class HeadAligner(Aligner):
-    """The upright head, ``margin`` boxes wide: its outline identifies too."""
+    """The upright head, ``margin`` boxes wide: its outline identifies too.
+
+    A box that is not square counts as the square of its area, or of its ``longer_side``.
+    """
 
     margin: Positive = 1.3
+    longer_side: bool = False
 
     sharp = 60
 
     def forward(self, pixels: np.ndarray, face: Face, size: Size) -> Tensor:
-        width = max(1, round(self.margin * face.size))
+        side = max(face.width, face.height) if self.longer_side else face.size
+        width = max(1, round(self.margin * side))
         height = max(1, round(width * size[0] / size[1]))
         head = Similarity.around(face.centre, 1, face.tilt, (width / 2, ABOVE_CENTRE * height))
         return frame(head.view(pixels, (height, width), cv2.BORDER_REPLICATE), size)

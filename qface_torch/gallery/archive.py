@@ -38,6 +38,7 @@ def pack(state: State) -> tuple[dict[str, Any], dict[str, Tensor]]:
         "detector_boxes": None
         if specs.is_built_in(detector)
         else fingerprints.test_boxes(detector),
+        "detector_assumed": state.detector_assumed,
         "aligner": specs.describe(pipeline.aligner),
         "kind": pipeline.kind,
         "kind_was_guessed": pipeline.guessed,
@@ -63,7 +64,7 @@ def unpack(
     try:
         with torch.inference_mode(False), inference():
             if contents.version == 1:
-                contents = from_format_1(contents, detector)
+                contents = from_format_1(contents)
             return _state(contents.metadata, contents.tensors, stages, detector)
     except QFaceError:
         raise
@@ -96,7 +97,11 @@ def _state(
     require(isinstance(aligner, Aligner), "is damaged: it names no aligner")
     assert isinstance(aligner, Aligner)
     model = forget(clone(fitted, [getattr(fitted, name) for name in fitted.fixed_stages]))
-    finder = _detector(metadata, stages, detector)
+    assumed = metadata["detector_assumed"]
+    if assumed and (own := detector or _function_among(stages, metadata["model"])):
+        finder, assumed = own, False
+    else:
+        finder = _detector(metadata, stages, detector)
     pipeline = Pipeline(finder, aligner, model, metadata["kind"], metadata["kind_was_guessed"])
     roster = _roster(tensors, fitted)
     calibration = metadata["calibration"] and Calibration(**metadata["calibration"])
@@ -111,6 +116,7 @@ def _state(
         origin=metadata["origin"],
         trained_on=tensors["trained_on"].numpy(),
         checked=len(roster),
+        detector_assumed=assumed,
         learned=Learned(Index(roster, fitted, calibration, raw) if ready else None),
     )
 
@@ -153,7 +159,8 @@ def _detector(
         )
         given = given or detector  # type: ignore[assignment]
     elif given is None:
-        given = next((CallableDetector.of(f) for f in specs.functions(stages, name)), None)
+        function = specs.functions(stages).get(name)
+        given = function and CallableDetector.of(function)
     require(
         isinstance(given, Detector),
         f"needs the detector {name} that it was made with; supply it with "
@@ -169,6 +176,13 @@ def _detector(
             f"was made with the detector {name}, and the one supplied finds other boxes",
         )
     return given
+
+
+def _function_among(stages: Sequence[specs.Supplied], model: specs.Spec) -> Detector | None:
+    """The first of ``stages`` that is a function and makes no stage of the ``model``."""
+    needed = specs.outside_names(model)
+    spare = (f for name, f in specs.functions(stages).items() if name not in needed)
+    return next((CallableDetector.of(function) for function in spare), None)
 
 
 def _roster(tensors: dict[str, Tensor], model: Recogniser) -> Roster:

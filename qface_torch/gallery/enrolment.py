@@ -18,7 +18,7 @@ from ..data.samples import Sample
 from ..data.sources import each_sample
 from ..detection import Face
 from ..errors import QFaceError, require
-from .pipeline import Crop, Pipeline
+from .pipeline import Crop, Pipeline, undefined
 from .quality import flaws_of
 from .roster import Photo, Roster
 from .runtime import batches
@@ -87,8 +87,14 @@ def encode_offers(
         if usable := [pair for pair in read if not isinstance(pair, QFaceError)]:
             crops = [crop for _, crop in usable]
             flaws = flaws_of(crops, [offer.photo.view for offer, _ in usable])
-            offers += [offer.having(flaw) for (offer, _), flaw in zip(usable, flaws, strict=True)]
-            templates.append(pipeline.model.compact(pipeline.encode(crops)))
+            encoded = pipeline.encode(crops)
+            sound = encoded.flatten(1).sum(1).isfinite()
+            for (offer, _), flaw, finite in zip(usable, flaws, sound.tolist(), strict=True):
+                if finite:
+                    offers.append(offer.having(flaw))
+                else:
+                    result.refused.append(undefined(offer.photo.name))
+            templates.append(pipeline.model.compact(encoded)[sound])
     return offers, torch.cat(templates) if templates else pipeline.encode([])
 
 

@@ -18,7 +18,7 @@ from ..data.samples import Sample
 from ..data.sources import Images, each_sample, samples_in, samples_of
 from ..data.videos import is_video
 from ..detection import Aligner, Detect, Detector, Kind
-from ..errors import QFaceError, require, warn
+from ..errors import PoorPhotoWarning, QFaceError, require, warn
 from ..models import Recogniser
 from ..nn.stage import clone
 from ..text import person_name
@@ -246,10 +246,12 @@ class Gallery:
             stored = model.compact(templates[new]).to(model.templates.device)
             changed = state.with_roster(state.roster.adding(result.added, stored))
             self._state = replace(changed, pipeline=replace(state.pipeline, kind=kind))
-        for warning in names.near_namesakes(state.roster.people, result.added):
+        for warning in names.near_namesakes(
+            state.roster.people.names, (p.person for p in result.added)
+        ):
             warn(warning)
         for warning in quality.warnings(result.added):
-            warn(warning)
+            warn(warning, PoorPhotoWarning)
         return result
 
     def remove(self, person: str, photo: Source | None = None) -> int:
@@ -274,6 +276,9 @@ class Gallery:
                 return
             names.require_apart(state.roster, [new], join)
             self._state = state.with_roster(state.roster.renaming(old, new))
+        others = [name for name in state.roster.people.names if name != old]
+        for warning in names.near_namesakes(others, [new]):
+            warn(warning)
 
     def merge(self, other: "Gallery | PathLike", *, join: bool = False) -> Enrolment:
         """Add everyone in ``other``, a gallery or its file, which was made by the same pipeline.
@@ -290,7 +295,10 @@ class Gallery:
         offers = [Offer(photo, (photo.digest,)) for photo in theirs.roster.photos]
         with self._lock:
             names.require_apart(self._state.roster, theirs.roster.people.names, join)
-            return self.enroll_templates(offers, theirs.roster.templates, theirs.pipeline.kind)
+            result = self.enroll_templates(offers, theirs.roster.templates, theirs.pipeline.kind)
+            if len(theirs.trained_on):
+                self.trained_on = np.union1d(self.trained_on, theirs.trained_on)
+        return result
 
     def identify(
         self,

@@ -4,11 +4,10 @@ from typing import Any
 
 import torch
 
-from ..detection import Cascades, Detector, HeadAligner
-from .fingerprints import test_boxes
+from ..detection import Cascades, HeadAligner
 from .records import pack_photos
 from .roster import Photo
-from .specs import Spec, describe, is_built_in
+from .specs import Spec, describe
 from .storage import Contents
 
 # For each class, the settings that format 1 did not have, at the values that it behaved by.
@@ -39,22 +38,22 @@ INHERITED_SETTINGS = {
 RECALIBRATED = {"qface_torch.models.QFace"}
 
 
-def from_format_1(contents: Contents, detector: Detector | None) -> Contents:
-    """Format 1 did not record its detector, so it is the one given, or else the cascades."""
+def from_format_1(contents: Contents) -> Contents:
+    """Format 1 did not record its detector, so the cascades are assumed until one is given."""
     old, tensors = contents.metadata, dict(contents.tensors)
     trained_on = tensors.pop("taught")
     tensors.pop("shapes", None)
     tensors = {f"model.{name}": tensor for name, tensor in tensors.items()}
     tensors |= _unused_buffers(old["model"], "model")
     tensors |= {"trained_on": trained_on, "photos": pack_photos([Photo(*p) for p in old["photos"]])}
-    detector = detector or Cascades()
     calibrated = old["calibration"] is not None
     stale = old["model"]["_target_"] in RECALIBRATED
     metadata = {
         "model": _with_old_settings(old["model"]),
-        "detector": describe(detector),
-        "detector_boxes": None if is_built_in(detector) else test_boxes(detector),
-        "aligner": describe(HeadAligner()),
+        "detector": describe(Cascades()),
+        "detector_boxes": None,
+        "detector_assumed": True,
+        "aligner": describe(HeadAligner(longer_side=True)),
         "kind": old["kind"],
         "kind_was_guessed": old["kind_was_guessed"],
         "calibrated": calibrated,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ..errors import require
 from ..text import person_name
-from .roster import Numbering, Photo, Roster
+from .roster import Numbering, Roster
 
 LISTED = 3  # names in one message
 
@@ -27,18 +27,15 @@ def require_apart(roster: Roster, newcomers: Iterable[str], join: bool) -> None:
     )
 
 
-def near_namesakes(people: Numbering, added: Sequence[Photo]) -> list[str]:
-    """A warning for each new name that differs from another only in its capitals."""
-    new = [name for name in dict.fromkeys(p.person for p in added) if people.find(name) is None]
+def near_namesakes(people: Sequence[str], added: Iterable[str]) -> list[str]:
+    """A warning for each new name that differs from one of the sorted ``people`` in capitals."""
+    known = Numbering(tuple(people))
+    new = [name for name in dict.fromkeys(added) if known.find(name) is None]
     if not new:
         return []
     folded = set(map(str.casefold, new))
-    taken = folded.intersection(map(str.casefold, people.names))
-    first = (
-        {name.casefold(): name for name in people.names if name.casefold() in taken}
-        if taken
-        else {}
-    )
+    taken = folded.intersection(map(str.casefold, people))
+    first = {name.casefold(): name for name in people if name.casefold() in taken} if taken else {}
     return [
         f"{name!r} is enrolled as another person than {other!r}; "
         "if they are one, join them with `qface rename --join`"

@@ -200,6 +200,11 @@ class Pipeline:
         return framing.is_crop(picture.size, lambda: self.detect(picture))
 
 
+def undefined(name: str) -> QFaceError:
+    """The error for a picture whose template is not finite, as a user's own stage may make it."""
+    return QFaceError(f"{name}: the model gave undefined numbers for this picture")
+
+
 def _boxed(sample: Sample, picture: Picture, faces: Sequence[Face]) -> Face:
     """The one of ``faces`` in the sample's box or, if there is none, the box itself."""
     assert sample.box

@@ -1,5 +1,6 @@
 """Who is enrolled: their photos and templates. A change makes a new roster."""
 
+import threading
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 SPARE_ROWS = 0.25  # of those in use, so that adding rows seldom copies the rest
+_CLAIMING = threading.Lock()
 
 
 class Photo(NamedTuple):
@@ -65,6 +67,14 @@ class _Store:
         self.rows = rows
         self.used = used
 
+    def claim(self, start: int, end: int) -> bool:
+        """Take rows to write, if there is room and no other roster has grown into them."""
+        with _CLAIMING:
+            free = self.used == start and end <= len(self.rows)
+            if free:
+                self.used = end
+        return free
+
 
 @dataclass(frozen=True, eq=False)
 class Roster:
@@ -93,22 +103,18 @@ class Roster:
         return [self.photos[row] for row in rows.tolist()]
 
     def adding(self, photos: Sequence[Photo], templates: Tensor) -> "Roster":
-        """With more photos, at the cost of the new templates rather than of all of them.
-
-        Only one thread at a time may add to a roster.
-        """
+        """With more photos, at the cost of the new templates rather than of all of them."""
         store, end = self.store, len(self) + len(photos)
         if not len(self):
             store = _Store(templates, end)
         else:
-            if store.used != len(self) or end > len(store.rows):
+            if not store.claim(len(self), end):
                 with torch.inference_mode(False):  # or it could be written only in that mode
                     room = store.rows.new_empty(round(end * (1 + SPARE_ROWS)), *templates.shape[1:])
                 room[: len(self)] = self.templates
-                store = _Store(room, len(self))
+                store = _Store(room, end)
             # Through ``data``, since the earlier rows have not changed for whoever holds them.
             store.rows.data[len(self) : end] = templates
-            store.used = end
         return Roster(
             self.photos + tuple(photos),
             self.people.extended([photo.person for photo in photos]),

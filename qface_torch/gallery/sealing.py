@@ -35,6 +35,11 @@ def key_from(key: Key | None) -> bytes | None:
     require(isinstance(key, str | bytes), "a key must be text, bytes or the Path of a file")
     secret = (key.encode(errors="surrogateescape") if isinstance(key, str) else key).rstrip(b"\r\n")
     require(secret, f"{source} is empty")
+    if isinstance(key, str) and os.path.isfile(key):  # a path is easily guessed
+        require(
+            key_from(Path(key)) == secret,
+            f"{source} is the name of a file; give its contents, or use --key-file or a Path",
+        )
     require(len(secret) <= MAX_KEY, f"{source} is over {MAX_KEY:,} bytes")
     return secret
 

@@ -1,5 +1,6 @@
 """A gallery as one question sees it, whatever is enrolled or removed meanwhile."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from ..detection import framing
 from ..errors import QFaceError, warn
 from .index import Index
 from .matches import Match
-from .pipeline import Crop, Pipeline
+from .pipeline import Crop, Pipeline, undefined
 from .runtime import batches
 
 TIGHT = 0.85  # a face this share of its picture's width has lost the outline of its head
@@ -37,6 +38,9 @@ class Snapshot:
                     yield one
                     continue
                 answers = [next(matches) for _ in one]
+                if any(math.isnan(match.score) for match in answers):
+                    yield undefined(sample.name)
+                    continue
                 if claim is None and one and not any(match.person for match in answers):
                     self._explain_framing(sample, one[0])
                 yield answers

@@ -110,10 +110,10 @@ def candidates(spec: Mapping[str, Any], supplied: Sequence[Supplied]) -> Iterato
         yield build(spec, lambda _, remaining=remaining: next(remaining))  # type: ignore[misc]
 
 
-def functions(supplied: Sequence[Supplied], name: str) -> list[Any]:
-    """Those of ``supplied`` that are called ``name``."""
-    makers = [_named_maker(item) for item in supplied if not _is_onnx(item)]
-    return [maker for called, maker in makers if called == name]
+def functions(supplied: Sequence[Supplied]) -> dict[str, Any]:
+    """Those of ``supplied`` that are neither classes nor modules, by name."""
+    plain = [item for item in supplied if not (_is_onnx(item) or isinstance(item, nn.Module))]
+    return {name: maker for name, maker in map(_named_maker, plain) if not inspect.isclass(maker)}
 
 
 def relocated(spec: Spec, supplied: Sequence[Supplied]) -> Spec:
@@ -128,7 +128,7 @@ def essentials(module: nn.Module) -> Spec:
     """The spec of ``module``, less the settings that change no template."""
 
     def kept(spec: Spec) -> Spec:
-        settings = {k: v for k, v in spec.items() if k not in ("min_face", "path")}
+        settings = {k: v for k, v in spec.items() if k not in ("min_face", "path", "longer_side")}
         return {k: kept(v) if _is_spec(v) else v for k, v in settings.items()}
 
     return kept(describe(module))

@@ -68,7 +68,8 @@ def choose_model(choice: ModelChoice) -> Recogniser:
 
 def _best_at_hand() -> Recogniser:
     try:
-        weights.contents(weights.YUNET)
+        for file in weights.YUNET, weights.SFACE:
+            weights.contents(file, weights.HASTE)
         return SFace()
     except weights.WeightsUnavailable as error:
         warn(

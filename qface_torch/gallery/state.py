@@ -34,6 +34,7 @@ class State:
     # The keys of the photos that trained its weights end to end, which must never be probes.
     trained_on: np.ndarray = field(default_factory=lambda: digest_keys(()))
     checked: int = 0  # the first photos, which were already checked for a wrong name
+    detector_assumed: bool = False  # it came from a file that did not record one
     learned: Learned = field(default_factory=Learned)
 
     def index(self) -> Index:

@@ -27,7 +27,8 @@ class OnnxEmbedding(Stage):
     cannot be trained, and stays in its own file.
 
     Args:
-        sha256: the hash that the file must have. By default, the one that it has now.
+        sha256: the hash that the file, with any weights beside it, must have.
+            By default, the one that it has now.
     """
 
     path: str
@@ -38,14 +39,13 @@ class OnnxEmbedding(Stage):
         file = Path(self.path).expanduser().resolve()
         moved = "; if it has moved, give it with --stage FILE.onnx" if self.sha256 else ""
         require(file.is_file(), f"{self.path}: no such file{moved}")
-        with file.open("rb") as stream:
-            sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        network = _network(str(file), file.stat().st_mtime_ns)
+        sha256 = network.sha256
         require(
             self.sha256 in (None, sha256),
             f"{self.path}: is not this gallery's network (SHA-256 {self.sha256}){moved}",
         )
         self.path, self.sha256 = str(file), sha256
-        network = _network(self.path, sha256)
         self.run = lambda images: network(images)  # inside a function, copies can share it
 
     def forward(self, images: Tensor) -> Tensor:
@@ -56,8 +56,14 @@ class _Network:
     def __init__(self, path: str) -> None:
         self.path = path
         try:
-            model = onnx_graphs.parse(Path(path).read_bytes())
-            self.session = onnx_graphs.session(model, torch.get_num_threads())
+            data, folder = Path(path).read_bytes(), Path(path).parent
+            model = onnx_graphs.parse(data)
+            self.session = onnx_graphs.session(model, torch.get_num_threads(), folder)
+            digest = hashlib.sha256(data)
+            for name in onnx_graphs.outside_files(model):
+                with (folder / name).open("rb") as stream:
+                    digest.update(hashlib.file_digest(stream, "sha256").digest())
+            self.sha256 = digest.hexdigest()
         except Exception as error:  # protobuf and the runtime each have several kinds
             cause = str(error).strip().splitlines()[0]
             raise QFaceError(f"{path}: is not an ONNX model that can be run: {cause}") from error
@@ -89,7 +95,7 @@ class _Network:
 
 
 @functools.lru_cache(maxsize=1)
-def _network(path: str, sha256: str) -> _Network:
+def _network(path: str, modified: int) -> _Network:
     return _Network(path)
 
 

@@ -3,6 +3,7 @@
 import functools
 import importlib.machinery
 import importlib.util
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,8 +59,14 @@ def _initializers(model: Any) -> dict[str, np.ndarray]:
     }
 
 
-def session(model: Any, threads: int) -> Any:
-    """A session on the CPU, which any number of threads may run at once."""
+def outside_files(model: Any) -> list[str]:
+    """The files that hold a large graph's weights, by their paths from its own folder."""
+    entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+    return sorted({entry.value for entry in entries if entry.key == "location"})
+
+
+def session(model: Any, threads: int, folder: Path | None = None) -> Any:
+    """A session on the CPU, which threads may share. ``folder`` holds any outside files."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -69,6 +76,9 @@ def session(model: Any, threads: int) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # So that 8-bit weights are turned into floats once, rather than at every run.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
+    if folder:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(folder))
     data = model.SerializeToString()
     return onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
 

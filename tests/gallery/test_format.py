@@ -128,3 +128,13 @@ def test_a_backbone_of_format_1_keeps_the_vectors_that_made_its_templates(tmp_pa
     backbone = next(specs.candidates(spec, [nn.Backbone]))
     expected = network(normalize(images, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
     assert torch.allclose(backbone(images), expected, atol=1e-5)
+
+
+def test_format_1_takes_its_own_detector_even_after_a_save_without_it(tmp_path):
+    def mine(pixels):
+        return [(10, 30, 70, 70)]
+
+    Gallery.load(FIXTURES / "format-1-gabor.qface").save(file := tmp_path / "a.qface")
+    Gallery.load(file, stages=[mine]).save(file)
+    with pytest.raises(QFaceError, match="needs the detector mine"):
+        Gallery.load(file)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
-from qface_torch import Gallery, QFaceError, QFaceWarning, models
+from qface_torch import Gallery, QFaceError, QFaceWarning, models, nn
 from qface_torch.data.samples import Sample
 from qface_torch.detection import Face, framing
 from qface_torch.detection.warps import Similarity
@@ -159,3 +159,16 @@ def test_the_similarity_fit_is_least_squares():
     design = np.vstack([np.column_stack([x, -y, one, zero]), np.column_stack([y, x, zero, one])])
     fitted = (design @ np.linalg.lstsq(design, view.T.ravel())[0]).reshape(2, 5).T
     assert np.allclose([Similarity.between(view, picture)(point) for point in fitted], picture)
+
+
+def test_one_bad_picture_spoils_no_other_answer(orl, gallery_of):
+    adapter = nn.CallableEmbedding(
+        lambda p: p[::8, ::8, 0].ravel() * (np.nan if p.max() < 50 else 1)
+    )
+    gallery = gallery_of(range(5), photos=2, model=models.Embedding(112, 92, features=adapter))
+    with pytest.raises(QFaceError, match="<image 2>: the model gave undefined"):
+        gallery.enroll("new", [orl[9, 0], orl[9, 1] // 8])
+    (closed := io.BytesIO()).close()
+    first, dark, shut, last = gallery.identify_many([orl[1, 0], orl[1, 0] // 8, closed, orl[3, 0]])
+    assert (first[0].person, last[0].person) == ("p01", "p03")
+    assert ("undefined" in str(dark), "closed file" in str(shut)) == (True, True)

@@ -84,3 +84,9 @@ def test_sealed_people_never_move_into_a_plain_file_and_a_key_is_never_empty(fil
         gallery_of([3]).merge(Gallery.load(file, key="first"))
     with pytest.raises(QFaceError, match="is empty"):
         Gallery("qface", key="\n")
+
+
+def test_a_key_files_name_is_not_taken_for_the_key(file):
+    (key := file.with_name("team.key")).write_text("second")
+    with pytest.raises(QFaceError, match="is the name of a file"):
+        rekey(file, "first", str(key))

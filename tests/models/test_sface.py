@@ -151,7 +151,12 @@ def test_an_onnx_network_gets_the_pixels_that_it_expects(shape, scales_itself, t
         else helper.make_node("Identity", ["x"], ["y"])
     )
     nodes = [first, helper.make_node("Flatten", ["y"], ["z"])]
-    onnx.save(graph(nodes, shape, {"top": np.float32([255])}), tmp_path / "a.onnx")
+    onnx.save(
+        graph(nodes, shape, {"top": np.float32([255])}),
+        tmp_path / "a.onnx",
+        save_as_external_data=True,
+        size_threshold=0,
+    )
     images = torch.rand(3, 3, 112, 112)
     expected = images if scales_itself else 2 * images - 1
     expected = expected.permute(0, 2, 3, 1) if shape[-1] == 3 else expected
