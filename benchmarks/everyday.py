@@ -28,7 +28,7 @@ from qface_torch.everyday import grouping, pairs
 from qface_torch.everyday.clustering import cluster
 from qface_torch.everyday.comparer import Comparer
 from qface_torch.gallery.enrolment import Offer
-from qface_torch.gallery.quality import FLAWS, flaws_of
+from qface_torch.gallery.quality import FLAWS, flaws_in, flaws_of, together
 from qface_torch.gallery.roster import Photo
 
 from .common import markdown, parser
@@ -91,7 +91,8 @@ def _read(samples: list[Sample], model: str) -> Iterator[tuple[Sample, Tensor, i
     for sample, crops, templates in pipeline.encode_many(samples):  # type: ignore[misc]
         if crops:
             subject = _subject([crop.face for crop in crops], crops[0].picture_size)
-            flaw = flaws_of([crops[subject]], [""])[0]
+            crop = crops[subject]
+            flaw = together(flaws_in(sample.read(), crop.face), *flaws_of([crop], [""]))
             yield sample, pipeline.model.compact(templates), subject, flaw
 
 

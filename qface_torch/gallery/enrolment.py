@@ -19,7 +19,7 @@ from ..data.sources import each_sample
 from ..detection import Face
 from ..errors import QFaceError, require
 from .pipeline import Crop, Pipeline, undefined
-from .quality import flaws_of
+from .quality import flaws_in, flaws_of, together
 from .roster import Photo, Roster
 from .runtime import batches
 
@@ -37,7 +37,9 @@ class Offer(NamedTuple):
     digests: tuple[str, ...]
 
     def having(self, flaws: str) -> "Offer":
-        return Offer(self.photo._replace(flaws=flaws), self.digests) if flaws else self
+        if not flaws:
+            return self
+        return Offer(self.photo._replace(flaws=together(self.photo.flaws, flaws)), self.digests)
 
 
 @dataclass
@@ -72,7 +74,8 @@ def enrolment_crop(pipeline: Pipeline, sample: Sample, largest: bool) -> tuple[O
     digests = sample.digests(picture)
     if sample.box and others:  # each face of a group photo may be someone else's
         digests = (hashlib.sha256(f"{digests[0]} {crop.box}".encode()).hexdigest()[:24],)
-    return Offer(Photo(sample.person, sample.name, digests[0], sample.view), digests), crop
+    offer = Offer(Photo(sample.person, sample.name, digests[0], sample.view), digests)
+    return offer.having(flaws_in(picture, crop.face)), crop
 
 
 def encode_offers(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..data.images import Picture
 from ..detection import Face
 from .pipeline import Crop
 from .roster import Photo
@@ -16,6 +17,7 @@ DARKEST = 60  # the level of a face's lighter parts, of 255; well-lit dark skin 
 SOFTEST = 0.85  # a face's curvature over its slope, as after a blur of 2% of its width
 NARROWEST = 0.48  # the eyes' distance over their height above the mouth: 1 from the front
 PATCH_HEIGHT = 32  # pixels from the brows to the chin, few enough to average noise away
+GREEN = 1  # the channel that is nearest to brightness
 LISTED = 3  # poor photos that one enrolment warns of by name
 
 
@@ -34,24 +36,39 @@ FLAWS = {
 }
 
 
+def flaws_in(picture: Picture, face: Face) -> str:
+    """``dark``, or nothing. Only the picture can tell, since an aligner may brighten the crop."""
+    x, y, width, height = face.scaled(picture.scale).box_within(*picture.pixels.shape[:2])
+    if not (width and height):  # a given box may be under a pixel of the picture as it was read
+        return ""
+    mean, spread = cv2.meanStdDev(_middle(picture.pixels[y : y + height, x : x + width, GREEN]))
+    return "dark" if (mean + spread).item() < DARKEST else ""
+
+
 def flaws_of(crops: Sequence[Crop], views: Sequence[str]) -> list[str]:
-    """For each crop, those of ``FLAWS`` that it has, between spaces.
+    """For each crop, the rest of ``FLAWS`` that it has, between spaces.
 
     A photo that is enrolled for a stated view is turned on purpose.
     """
     found = []
-    for crop, view, level, detail in zip(crops, views, *_levels_and_details(crops), strict=True):
+    for crop, view, detail in zip(crops, views, _details(crops), strict=True):
         flaws = []
         if crop.face.size < SMALLEST:
             flaws.append("small")
-        if level < DARKEST:
-            flaws.append("dark")
-        if detail < SOFTEST and not flaws:  # a small or dark face has no detail to judge
+        if detail < SOFTEST:
             flaws.append("blurred")
         if not view and _is_turned(crop.face):
             flaws.append("turned")
         found.append(" ".join(flaws))
     return found
+
+
+def together(*flaws: str) -> str:
+    """Those of :func:`flaws_in` and :func:`flaws_of`, as a photo's record has them."""
+    found = set(" ".join(flaws).split())
+    if found & {"small", "dark"}:  # such a face has no detail to judge
+        found.discard("blurred")
+    return " ".join(flaw for flaw in FLAWS if flaw in found)
 
 
 def warnings(photos: Sequence[Photo]) -> list[str]:
@@ -69,12 +86,15 @@ def warnings(photos: Sequence[Photo]) -> list[str]:
     return lines
 
 
-def _levels_and_details(crops: Sequence[Crop]) -> tuple[list[float], list[float]]:
-    """The light and the sharpness of the middle of each crop. Sharpness ignores contrast."""
-    _, height, width = crops[0].pixels.shape
-    rows = slice(round(height * 2 / 7), round(height * 6 / 7))
-    columns = slice(width // 4, width - width // 4)
-    green = [crop.pixels.numpy()[1, rows, columns] for crop in crops]
+def _middle(plane: np.ndarray) -> np.ndarray:
+    """The part of a face's ``(H, W)`` plane that has no hair and no background."""
+    height, width = plane.shape
+    return plane[round(height * 2 / 7) : round(height * 6 / 7), width // 4 : width - width // 4]
+
+
+def _details(crops: Sequence[Crop]) -> list[float]:
+    """The sharpness of the middle of each crop, whatever its contrast."""
+    green = [_middle(crop.pixels.numpy()[GREEN]) for crop in crops]
     tall, wide = green[0].shape
     down = min(PATCH_HEIGHT, tall)
     across = max(3, round(wide * down / tall))
@@ -89,11 +109,9 @@ def _levels_and_details(crops: Sequence[Crop]) -> tuple[list[float], list[float]
         return np.einsum("nij,nij->n", values, values) / values[0].size
 
     patches = strip.reshape(len(crops), down, across)
-    means = patches.mean((1, 2))
-    spreads = np.sqrt(np.maximum(mean_square(patches) - means**2, 0))
     slopes = mean_square(np.diff(patches, axis=1)) + mean_square(np.diff(patches, axis=2))
     curvatures = mean_square(inner(cv2.Laplacian(strip, -1)))
-    return (means + spreads).tolist(), np.sqrt(curvatures / np.maximum(slopes, 1e-6)).tolist()
+    return np.sqrt(curvatures / np.maximum(slopes, 1e-6)).tolist()
 
 
 def _is_turned(face: Face) -> bool:
