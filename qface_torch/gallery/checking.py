@@ -1,7 +1,7 @@
 """Will this gallery work? It is judged from its templates and records, without the photos."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -75,12 +75,14 @@ def check(snapshot: Snapshot, progress: Progress = no_progress) -> Report:
     roster = index.roster
     with inference():
         trials = try_photos(index.model, progress)
-        findings = [*_confusions(index, trials), *_poor_photos(roster)]
+        confusions = list(_confusions(index, trials))
     tested = np.isfinite(trials.own)
     own = index.calibrate(torch.from_numpy(trials.own)[:, None])
     named = decide(own, snapshot.threshold).numpy() != UNKNOWN
     named &= trials.best == trials.rivals.people
-    findings += _short_of_photos(roster, trials.rivals.people[tested], named[tested])
+    judged = tested & ~np.isin(trials.rivals.people, _mixed_up(index.people, confusions))
+    short = _short_of_photos(roster, trials.rivals.people[judged], named[judged])
+    findings = [*confusions, *_poor_photos(roster), *short]
     findings.sort(
         key=lambda finding: (KINDS.index(finding.kind), finding.person, finding.other or "")
     )
@@ -175,6 +177,13 @@ def _strays(roster: Roster, trials: Trials, own: np.ndarray, resembles: np.ndarr
     return strays
 
 
+def _mixed_up(people: Sequence[str], confusions: Sequence[Finding]) -> list[int]:
+    """Those with a misfiled photo or a second name, whom more photos would not help."""
+    names = {finding.person for finding in confusions if finding.kind != "look_alike"}
+    names |= {finding.other or "" for finding in confusions if finding.kind == "duplicate"}
+    return [number for number, person in enumerate(people) if person in names]
+
+
 def _poor_photos(roster: Roster) -> Iterator[Finding]:
     for photo in roster.photos:
         for flaw in photo.flaws.split():
@@ -189,7 +198,6 @@ def _short_of_photos(roster: Roster, people: np.ndarray, named: np.ndarray) -> I
     tried = np.bincount(people, minlength=len(counts))
     missed = np.bincount(people[~named], minlength=len(counts))
     failing = (tried == counts) & (2 * missed > tried)
-    advice = f"Enrol more photos, from other days: {ENOUGH_PHOTOS} or more in all."
     for number in np.flatnonzero((counts == 1) | failing).tolist():
         person = roster.people.names[number]
         message = f"{person} has only one photo."
@@ -198,6 +206,8 @@ def _short_of_photos(roster: Roster, people: np.ndarray, named: np.ndarray) -> I
                 f"{missed[number]} of {person}'s {counts[number]} photos "
                 "would not be named from the others."
             )
+        advice = "Enrol more photos, from other days"
+        advice += f": {ENOUGH_PHOTOS} or more in all." if counts[number] < ENOUGH_PHOTOS else "."
         yield Finding("few_photos", person, None, None, message, advice)
 
 

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from qface_torch import Gallery, QFaceWarning
+from qface_torch.data.images import Picture
 from qface_torch.data.samples import Sample
 from qface_torch.detection import Face
 from qface_torch.gallery import Crop, neighbours, quality, trials
@@ -49,6 +50,12 @@ def test_planted_faults_are_found_and_nothing_else(monkeypatch, every_photo):
     }
     assert all(finding.message and finding.advice for finding in report.findings)
     assert report.findings[0].kind == "misfiled" and report.named > 0.9
+
+
+def test_people_who_are_mixed_up_are_not_also_told_to_enrol_more():
+    rows = [(f"p{person}", person) for person in range(30) for _ in range(3)]
+    report = gallery_from([*rows, *[("twice", 4)] * 3]).check()
+    assert [finding.kind for finding in report.findings] == ["duplicate"]
 
 
 def test_the_estimate_is_what_leaving_each_photo_out_gives(gallery_of, orl):
@@ -99,6 +106,17 @@ def test_poor_photos_are_warned_of_and_remembered_without_them(qface, orl, tmp_p
     rows = csv.DictReader(io.StringIO(qface("check", "team.qface", "--format", "csv").out))
     assert {(row["kind"], row["photo"]) for row in rows} >= expected
     assert "Enrol a photo that is in focus." in qface("check", "team.qface").out
+
+
+def test_a_dark_face_is_found_though_its_crop_is_brightened(weights, orl):
+    added = Gallery("sface").enroll("Ada", [orl[0, 0], orl[0, 2] // 5]).added
+    assert [photo.flaws for photo in added] == ["", "dark"]
+
+
+@pytest.mark.parametrize("side", [0.2, 1, 2])
+def test_a_speck_of_a_box_is_judged_too(side):
+    picture = Picture(np.full((50, 50, 3), 200, np.uint8))
+    assert quality.flaws_in(picture, Face(5, 5, side, side)) == ""
 
 
 def test_ordinary_photos_pass_and_poor_ones_do_not_flood(orl):
