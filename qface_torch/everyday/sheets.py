@@ -1,12 +1,14 @@
 """Contact sheets: each group's faces side by side, to be looked over."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
+from ..data.images import read_image
 from ..drawing import NAMED
 from ..errors import QFaceError, require
 from ..fonts import font_for
@@ -21,6 +23,7 @@ GAP = 6
 TEXT = 14  # pixels high
 HEADING = 22
 COLUMNS = 12
+WIDTH = GAP + COLUMNS * (TILE + GAP)  # of a page
 ROWS = 40  # on a page
 MOST_FACES = 2 * COLUMNS  # of one group
 MARGIN = 1.3  # a tile's side, in boxes
@@ -32,6 +35,17 @@ Cell = tuple[Member, str, bool]  # a face, the heading above it, and whether its
 def require_sheet(file: Path) -> None:
     """Refuse a name that :func:`write_sheets` could not use."""
     require(file.suffix.lower() in FORMATS, f"{file}: a contact sheet must be a .jpg or a .png")
+
+
+def is_page(photo: Path, file: Path) -> bool:
+    """Whether ``photo`` has the name and the width of a page that was written for ``file``."""
+    names = rf"{re.escape(file.stem)}(-\d+)?{re.escape(file.suffix)}"
+    if not re.fullmatch(names, photo.name) or photo.parent.resolve() != file.parent.resolve():
+        return False
+    try:
+        return read_image(photo).size[1] == WIDTH
+    except QFaceError:  # grouping it will say why
+        return False
 
 
 def write_sheets(
@@ -70,7 +84,7 @@ def _rows(groups: Sequence[Group]) -> Iterator[list[Cell]]:
 
 
 def _page(rows: Sequence[Sequence[Cell]]) -> Image.Image:
-    size = (GAP + COLUMNS * (TILE + GAP), GAP + len(rows) * (HEADING + TILE))
+    size = (WIDTH, GAP + len(rows) * (HEADING + TILE))
     page = Image.new("RGB", size, "white")
     canvas = ImageDraw.Draw(page)
     for row, cells in enumerate(rows):

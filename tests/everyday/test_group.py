@@ -146,6 +146,13 @@ def test_folders_lose_and_repeat_nothing(qface, pile, link):
     assert contents(pile) == before | {f"sorted/{name}": data for name, data in made.items()}
 
 
+def test_a_sheet_within_the_pile_is_not_grouped_but_its_namesake_is(qface, pile):
+    arguments = ("group", "pile", "--model", "qface", "--sheet", "pile/day0/1.png")
+    first = qface(*arguments, "--format", "json").json()
+    assert (pile / "day0/1-2.png").exists() and any("day0/1.png" in row["path"] for row in first)
+    assert qface(*arguments, "--format", "json").json() == first
+
+
 def test_another_piles_numbers_do_not_mix_with_these(qface, pile, tmp_path):
     for part in "pile/day3", "pile/day2":
         qface("group", part, "--model", "qface", "--into", "out")

@@ -64,10 +64,16 @@ def run(arguments: Arguments) -> int:
 
 
 def _samples(arguments: Arguments) -> list[Sample]:
-    """Each photo once, and none that an earlier run put into a folder within the pile."""
+    """Each photo once, and no copy or sheet that an earlier run put within the pile."""
+    from ...everyday.sheets import is_page
+
     require(arguments.photos, "give the photos to group, after the gallery")
     require(options.STANDARD_INPUT not in arguments.photos, "give files to group, not -")
-    samples = {os.path.abspath(s.name): s for s in options.photos_of(arguments.photos)}
+    samples = {
+        os.path.abspath(sample.name): sample
+        for sample in options.photos_of(arguments.photos)
+        if not (arguments.sheet and is_page(Path(sample.name), arguments.sheet))
+    }
     if arguments.into:
         output = os.path.abspath(arguments.into)
         outside = [s for path, s in samples.items() if not Path(path).is_relative_to(output)]
