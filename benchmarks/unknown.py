@@ -1,4 +1,4 @@
-"""How far "unknown" can be trusted at the default threshold: dir / fpir, in percent."""
+"""How far "unknown" can be trusted in small galleries: dir / fpir, in percent."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,8 @@ import numpy as np
 from qface_torch.data.protocols import Protocol, Split
 from qface_torch.data.samples import Sample
 from qface_torch.evaluation.runs import Trial
-from qface_torch.evaluation.summary import percent
 
-from .accuracy import MODELS
-from .common import markdown, parser, run, trials
+from .common import at_threshold, markdown, parser, run, trials
 
 STRANGERS = 100  # probes for each small gallery
 
@@ -39,16 +37,11 @@ class Small(Protocol):
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--models", nargs="*", default=["sface", *MODELS])
+    options.add_argument("--models", nargs="*", default=["sface", "qface"])
     options.add_argument("--galleries", type=int, default=20)
     arguments = options.parse_args()
     every = trials(arguments.faces)
-    rows = {
-        name: trial
-        for name, trial in every.items()
-        if name.endswith(("strangers", "expression", "degraded", "expression, detected"))
-        or name.startswith(("Yale B", "LFW"))
-    }
+    rows = {}
     small = {
         "1 person": Small(people=1),
         "2 people": Small(people=2),
@@ -68,8 +61,7 @@ def main() -> None:
 
     def cells(trial: Trial) -> Iterator[str]:
         for model in arguments.models:
-            figures = run(trial, model).metrics()
-            yield f"{percent(figures['dir'], 1)} / {percent(figures['fpir'], 1)}"
+            yield at_threshold(run(trial, model).outcomes)
 
     markdown(
         ["dir / fpir", *arguments.models], ([name, *cells(trial)] for name, trial in rows.items())
