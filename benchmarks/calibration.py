@@ -1,7 +1,7 @@
 """Fit the constants of the estimator behind "unknown", on random galleries with true strangers.
 
-Each constant is varied in turn about the default. The best setting names the most enrolled people,
-less a penalty on each kind of gallery that names more than 1% of its strangers.
+Each constant is varied in turn about the default, which is in bold. The best value names the most
+enrolled people, while no kind of gallery names over five times the strangers that were asked for.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ from .common import markdown, parser
 from .galleries import Encoder, Person, face_sets
 
 FPIR = 0.01
-PENALTY = 10  # points of dir that a point of fpir too many is worth
+WORST = 5.0  # percent
 SIZES = (5, 10, 30)
 PHOTOS = (1, 5)
 SETTINGS: dict[str, Sequence[Any]] = {
@@ -83,21 +83,24 @@ def kinds(arguments: Any) -> Iterator[list[Draw]]:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--models", nargs="*", default=["sface", "qface", "colour_pca"])
-    options.add_argument("--galleries", type=int, default=6)
+    options.add_argument("--galleries", type=int, default=4)
     with torch.no_grad():
         every = list(kinds(options.parse_args()))
 
-    def row(name: str, value: Any) -> list[Any]:
-        estimator = replace(Estimator(), **{name: value})
-        named, mistaken = 100 * np.array([rates(estimator, draws) for draws in every]).T
-        merit = (named - PENALTY * np.maximum(mistaken - 100 * FPIR, 0)).mean()
-        figures = (named.mean(), mistaken.mean(), mistaken.max(), merit)
-        shown = f"**{value}**" if estimator == Estimator() else value
-        return [f"`{name}`", shown, *(f"{figure:.1f}" for figure in figures)]
+    def row(name: str, values: Sequence[Any]) -> list[Any]:
+        cells, allowed = [], []
+        for value in values:
+            estimator = replace(Estimator(), **{name: value})
+            named, mistaken = 100 * np.array([rates(estimator, draws) for draws in every]).T
+            cell = f"{value}: {named.mean():.1f} / {mistaken.mean():.1f} / {mistaken.max():.1f}"
+            cells.append(f"**{cell}**" if estimator == Estimator() else cell)
+            if round(mistaken.max(), 1) <= WORST:
+                allowed.append((named.mean(), value))
+        return [f"`{name}`", "; ".join(cells), max(allowed)[1] if allowed else "none"]
 
     markdown(
-        ["Constant", "Value", "dir", "fpir", f"Worst fpir of {len(every)} kinds", "Merit"],
-        (row(name, value) for name, values in SETTINGS.items() for value in values),
+        ["Constant", f"Value: dir / fpir / the worst fpir of {len(every)} kinds", "Best"],
+        (row(name, values) for name, values in SETTINGS.items()),
     )
 
 
