@@ -103,29 +103,29 @@ def clips_row(folder: Path, model: str) -> list[Any]:
     ]
 
 
-def speed_rows(folder: Path, model: str) -> Iterator[list[Any]]:
-    gallery, clips = signers(folder, model)
-    gallery.fit()
+def speed_rows(folder: Path, models: Sequence[str]) -> Iterator[list[Any]]:
+    enrolled = [signers(folder, model) for model in models]
+    # One clip of each signer, since the peer is slow.
+    paths = {person: path for path, person in reversed(enrolled[0][1])}.values()
     peer = OpenCvPipeline()
+    counts = []
 
-    def every_frame(paths: Sequence[Path]) -> int:
-        count = 0
+    def every_frame() -> None:
+        counts.append(0)
         for path in paths:
             capture = cv2.VideoCapture(str(path))
             while (grabbed := capture.read())[0]:
                 peer.vectors(grabbed[1])
-                count += 1
-        return count
+                counts[-1] += 1
 
-    def watched(paths: Sequence[Path]) -> None:
+    def watched(gallery: Gallery) -> None:
         for path in paths:
             list(gallery.watch(path))
 
-    # Each signer's first, since the peer is slow.
-    paths = list({person: path for path, person in reversed(clips)}.values())
-    count = every_frame(paths)
-    ours, theirs = race(partial(watched, paths), partial(every_frame, paths), rounds=3)
-    yield [model, count, round(count / ours), round(count / theirs), f"{theirs / ours:.1f}×"]
+    theirs, *ours = race(every_frame, *(partial(watched, one) for one, _ in enrolled), rounds=3)
+    for model, seconds in zip(models, ours, strict=True):
+        rates = (round(counts[0] / spent) for spent in (seconds, theirs))
+        yield [model, counts[0], *rates, f"{theirs / seconds:.1f}×"]
 
 
 def halves(faces: Path, name: str) -> tuple[list[Sample], dict[str, list[Sample]]]:
@@ -214,10 +214,10 @@ def main() -> None:
             arguments.error(f"{table} needs --{option}")
     if "clips" in given.tables:
         columns = ["Clips right", "Wrong names", "Most appearances", "Same when joined"]
-        rows = (clips_row(given.video, model) for model in given.models)
+        rows: Iterable[list[Any]] = (clips_row(given.video, model) for model in given.models)
         markdown(["Model", *columns, "Named from behind"], rows)
     if "speed" in given.tables:
-        rows = (row for model in given.models for row in speed_rows(given.video, model))
+        rows = speed_rows(given.video, given.models)
         markdown(["Model", "Frames", "Ours, a second", "OpenCV's", "Ratio"], rows)
     if "strangers" in given.tables:
         sets = itertools.product(("lfw/three_each.csv", "london/expression.csv"), given.models)

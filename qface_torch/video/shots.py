@@ -32,10 +32,21 @@ class Shot(NamedTuple):
 
 
 class Continuity(NamedTuple):
-    """The likenesses at which two shots of one video are surely, or possibly, of one person."""
+    """The likenesses from which two shots of one video are taken for one person.
+
+    Attributes:
+        surely: to follow an unknown face.
+        possibly: to doubt that they are two people.
+        keeps_name: for shots to be pooled, or for one with no name to keep an earlier one's.
+        backdates_name: for a new name to hold since the face's first shot.
+        turned: to doubt that they are two people, when one takes the other's place.
+    """
 
     surely: float
     possibly: float
+    keeps_name: float
+    backdates_name: float
+    turned: float
 
     @classmethod
     def of(cls, pipeline: Pipeline, roster: Roster | None = None) -> "Continuity":
@@ -49,12 +60,15 @@ class Continuity(NamedTuple):
         vectors = directions(roster.templates[torch.from_numpy(rows)])
         cosines = (vectors @ vectors.T)[people[:, None] != people]
         usual = float(np.quantile(cosines, RARE)) if len(cosines) else -1.0
-        return cls(max(HANDCRAFTED.surely, usual), HANDCRAFTED.possibly)
+        raised = cls(*(max(likeness, usual) for likeness in HANDCRAFTED))
+        return raised._replace(possibly=HANDCRAFTED.possibly, turned=HANDCRAFTED.turned)
 
 
-# Different people before one camera reach 0.35 with sface, and 0.55 with qface.
-DEEP = Continuity(0.45, 0.33)
-HANDCRAFTED = Continuity(0.6, 0.4)
+# Different people before one camera reach 0.35 with sface, and 0.55 with qface. Posed alike in
+# a studio they pass 0.6 with qface, so there only a near copy may share a name. A turn of the head
+# can leave its template like nobody's.
+DEEP = Continuity(surely=0.45, possibly=0.33, keeps_name=0.45, backdates_name=0.33, turned=0.33)
+HANDCRAFTED = Continuity(surely=0.6, possibly=0.4, keeps_name=0.88, backdates_name=0.88, turned=-1)
 
 
 def shots_of(crops: Sequence[Crop], templates: Tensor) -> list[Shot]:

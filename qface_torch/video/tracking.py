@@ -192,8 +192,8 @@ class Tracker:
 
     def _may_be_renamed(self, track: Track) -> bool:
         """Whether a name found now holds for all the time in which ``track`` was unknown."""
-        related = track.evidence.shots[-1].likeness([track.first]) >= self.continuity.possibly
-        return related and not track.announced
+        likeness = track.evidence.shots[-1].likeness([track.first])
+        return likeness >= self.continuity.backdates_name and not track.announced
 
     def _begin(self, pixels: np.ndarray, scored: Scored, missing: list[Track]) -> None:
         face = scored.shot.crop.face
@@ -207,9 +207,10 @@ class Tracker:
             track.evidence.tries
             for track in missing
             if track.evidence.person is None
-            and scored.shot.likeness(track.evidence.shots) >= self.continuity.possibly
+            and scored.shot.likeness(track.evidence.shots)
+            >= (self.continuity.turned if track in displaced else self.continuity.possibly)
         ]
-        evidence = Evidence(self.snapshot, self.continuity.surely, max(spent, default=Tries()))
+        evidence = Evidence(self.snapshot, self.continuity.keeps_name, max(spent, default=Tries()))
         evidence.add(scored, 0)
         rival = next((track for track in reversed(displaced) if track.appearance), None)
         now = self._now
@@ -235,7 +236,8 @@ class Tracker:
         """Whether ``track`` is another face than its rival's, and not that one half hidden."""
         if track.rival is None or track.evidence.person is not None:
             return True
-        alike = track.first.likeness(track.rival.evidence.shots) >= self.continuity.surely
+        likeness = track.first.likeness(track.rival.evidence.shots)
+        alike = likeness >= track.rival.least_likeness(self.continuity)
         return not alike and track.vouched.time - track.start.time >= PROBATION
 
     def _close(self, tracks: Sequence[Track]) -> None:

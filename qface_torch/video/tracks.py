@@ -52,7 +52,11 @@ class Track:
             likeness = scored.shot.likeness(verdict.shots)
         else:
             return float(scored.person == verdict.person)
-        return likeness if likeness >= continuity.surely else 0.0
+        return likeness if likeness >= self.least_likeness(continuity) else 0.0
+
+    def least_likeness(self, continuity: Continuity) -> float:
+        """What a shot with no name of its own needs, to be taken for this face."""
+        return continuity.surely if self.evidence.person is None else continuity.keeps_name
 
     def reach(self, moment: Moment) -> None:
         """Take ``moment`` as its last frame so far."""

@@ -49,6 +49,14 @@ def test_no_name_passes_through_a_slow_dissolve(team, shot, backward):
     assert named.start > 4 if backward else named.end < 5
 
 
+def test_a_lookalike_does_not_keep_a_name_that_they_would_not_get(team, shot):
+    ada, other = shot(("Ada", 0, 100)), shot((STRANGER, 0, 100))
+    lookalike = (0.55 * ada + 0.45 * other).astype(np.uint8)
+    threshold = team.identify(lookalike)[0].score + 0.1
+    seen = list(team.watch([ada] * 10 + [lookalike] * 10, fps=10, threshold=threshold))
+    assert [(one.person, one.end) for one in seen] == [("Ada", 0.9), (None, 1.9)]
+
+
 def test_people_who_cross_keep_their_own_answers(team, shot):
     frames = [shot((STRANGER, 0, 300 - 6 * n), ("Ada", 0, 6 * n)) for n in range(50)]
     seen = sorted(team.watch(frames), key=lambda one: one.box)
