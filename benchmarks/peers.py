@@ -214,6 +214,15 @@ def _our_crops() -> Pipeline:
     return new_pipeline(ColourPca(*SIZE), "always")
 
 
+@cache
+def _our_crop(path: Path) -> tuple[list[np.ndarray], float]:
+    """The head in a photo, if our cascades find one, and the seconds that they took."""
+    sample = Sample(path, "", str(path))
+    picture, start = _our_crops().read(sample), time.perf_counter()
+    crop = _our_crops().subject(sample, picture)[0]
+    return [crop.pixels.permute(1, 2, 0).numpy()] if crop else [], time.perf_counter() - start
+
+
 def _input(peer: Peer, sample: Sample, detect: bool) -> tuple[np.ndarray | None, float, Sample]:
     """A peer's input and the seconds that it took. Each is made once, and charged at every use."""
     deep = peer.detects
@@ -225,8 +234,8 @@ def _input(peer: Peer, sample: Sample, detect: bool) -> tuple[np.ndarray | None,
         start = time.perf_counter()
         frames = [picture.pixels]
         if detect and not deep:
-            crop = _our_crops().subject(sample)[0]
-            frames = [crop.pixels.permute(1, 2, 0).numpy()] if crop else []
+            frames, seconds = _our_crop(Path(sample.name))
+            start = time.perf_counter() - seconds
         _prepared[key] = (
             peer.prepare(frames[0]) if frames else None,
             time.perf_counter() - start,
