@@ -37,7 +37,7 @@ class Faces(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """What one gallery made of the probes."""
+    """What one gallery made of the probes, in raw scores."""
 
     own: Tensor  # each enrolled person's probe's best score, or −∞ if that was someone else's
     strangers: Tensor  # each stranger's best score
@@ -56,29 +56,32 @@ def ask(model: SFace, faces: Faces, templates: Tensor, absent: Collection[str] =
     gallery.enroll_templates([offers[row] for row in rows], templates[torch.tensor(rows)])
     labels = {person: label for label, person in enumerate(gallery.people)}
     truth = torch.tensor([labels.get(o.photo.person, -1) for o in offers])[~faces.enrolled]
-    scores, best = gallery.index.scores(templates[~faces.enrolled]).max(1)
+    scores, best = gallery.index.match(templates[~faces.enrolled]).max(1)
     own = scores.masked_fill(best != truth, -torch.inf)
-    return Answers(own[truth >= 0], scores[truth < 0], gallery.threshold)
+    assert gallery.index.calibration
+    threshold = gallery.index.calibration.raw_score(gallery.threshold)
+    return Answers(own[truth >= 0], scores[truth < 0], threshold)
 
 
-def figures(whole: Answers, strangers: Tensor) -> list[object]:
-    """Errors at rank 1, at the default threshold, and where just 1% of strangers are named."""
+def figures(whole: Answers, folds: Sequence[Answers]) -> list[object]:
+    """Errors at rank 1, at the default threshold, and where 1% of strangers would be named."""
+    strangers = torch.cat([fold.strangers for fold in folds])
+    named = sum(int((fold.strangers > fold.threshold).sum()) for fold in folds)
     limits = (-torch.inf, whole.threshold, float(strangers.quantile(1 - FPIR)))
-    fpir = float((strangers > whole.threshold).float().mean())
-    return [len(whole.own), *map(whole.errors, limits), percent(fpir, 1)]
+    return [len(whole.own), *map(whole.errors, limits), percent(named / len(strangers), 1)]
 
 
 def on_yale(model: SFace, faces: Faces) -> list[object]:
     templates = Gallery(model).pipeline.encode(faces.photos.crops)
     people = sorted({offer.photo.person for offer in faces.photos.offers})
-    folds = (people[fold::STRANGER_FOLDS] for fold in range(STRANGER_FOLDS))
-    strangers = torch.cat([ask(model, faces, templates, absent).strangers for absent in folds])
-    return figures(ask(model, faces, templates), strangers)
+    absences = (people[fold::STRANGER_FOLDS] for fold in range(STRANGER_FOLDS))
+    folds = [ask(model, faces, templates, absent) for absent in absences]
+    return figures(ask(model, faces, templates), folds)
 
 
 def on_lfw(model: SFace, faces: Faces) -> list[object]:
     answers = ask(model, faces, Gallery(model).pipeline.encode(faces.photos.crops))
-    return figures(answers, answers.strangers)
+    return figures(answers, [answers])
 
 
 def main() -> None:

@@ -149,7 +149,7 @@ def _trial(job: Job, values: Values, given: Given) -> Trial:
         threshold=job.threshold,
         calibrate=job.calibrate,
         episodes=section(Episodes, values["episodes"]),
-        hardware=make_hardware(values["trainer"], values["logger"]),
+        hardware=make_hardware(values["trainer"], values.get("logger", {})),
         logs=Path(job.output_dir, "logs"),
         detector=make_detector(values["detector"]),
     )

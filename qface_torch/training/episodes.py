@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ DIVERGED = "training diverged; lower episodes.learning_rate"
 GAINS_RATE = 5  # against that of weights: a handful of gains must move further than many weights
 PRETRAINED_RATE = 0.1  # against that of random weights, in a model that has both
 GRADIENT_CLIP = 1.0
+EPOCH_OPTIONS = {"accumulate_grad_batches", "limit_train_batches"}  # change its count of steps
 LOGGED = ("loss", "rank1")
 VALIDATED = ("val_loss", "val_rank1")
 
@@ -116,8 +118,9 @@ class EpisodeTraining(LightningModule):
         self.best_weights = self.best_weights or self._weights()
         best = clone(self.model).eval()
         best.load_state_dict(self.best_weights, strict=False)
+        count = int(sum(self.trainer.num_val_batches)) or len(episodes)  # limit_val_batches
         with torch.no_grad(), self.trainer.precision_plugin.forward_context():
-            metrics = _means([self._validate(best, episode) for episode in episodes])
+            metrics = _means([self._validate(best, episode) for episode in islice(episodes, count)])
         self.best_loss = metrics["val_loss"]
         for logger in self.loggers if self.global_step == 0 else ():
             logger.log_metrics(metrics, step=0)
@@ -144,7 +147,8 @@ class EpisodeTraining(LightningModule):
         metrics = _means(self._validated)
         self._validated.clear()
         self._log(metrics)
-        if self.best_weights and metrics["val_loss"] < self.best_loss:
+        competing = self.best_weights and not self.trainer.sanity_checking
+        if competing and metrics["val_loss"] < self.best_loss:
             self.best_loss = metrics["val_loss"]
             self.best_weights = self._weights()
 
@@ -217,6 +221,10 @@ class EpisodeTraining(LightningModule):
         return rated
 
 
+class LastCheckpoint(ModelCheckpoint):
+    """A class of its own, since Lightning refuses two alike, and the user may add one."""
+
+
 def drift(templates: Tensor, anchors: Tensor, labels: Tensor) -> Tensor:
     """The mean of (1 − cosine)² between each template and the mean of its person's ``anchors``."""
     anchors = anchors.flatten(1)
@@ -258,12 +266,12 @@ def train_episodes(
     if settings.steps or not hardware.sets_length:
         steps = module.recipe.steps
         # The steps end the run. The epochs are for the progress bar, where they can be known.
-        unknown = settings.resume or "accumulate_grad_batches" in hardware.options
+        unknown = settings.resume or EPOCH_OPTIONS & hardware.options.keys()
         options |= {"max_steps": steps, "max_epochs": -1 if unknown else math.ceil(steps / EPOCH)}
     if not data.validation_people:
         options["limit_val_batches"] = 0
     if logs:
-        saver = ModelCheckpoint(
+        saver = LastCheckpoint(
             logs, "last", enable_version_counter=False, save_on_train_epoch_end=True
         )
         options["callbacks"] = [saver]

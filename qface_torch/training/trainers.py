@@ -142,7 +142,7 @@ def _build(hardware: Hardware, logs: Path | None, defaults: Mapping[str, Any]) -
     }
     try:
         return Trainer(**{**ours, **defaults, **options, "callbacks": callbacks}, plugins=plugins)
-    except (MisconfigurationException, ValueError, TypeError, ImportError) as error:
+    except (MisconfigurationException, ValueError, TypeError, RuntimeError, ImportError) as error:
         raise QFaceError(f"trainer: {_one_line(error)}") from error
 
 

@@ -36,6 +36,12 @@ def crops(orl, model, people=6):
     return images, torch.arange(len(images)) // 4
 
 
+@pytest.fixture(autouse=True)
+def _no_report(monkeypatch):
+    """Drawing it would take longer than these runs' training."""
+    monkeypatch.setattr("qface_torch.evaluation.report.write_report", lambda *_: None)
+
+
 @pytest.fixture
 def short_epochs(monkeypatch):
     for module in ("data", "episodes"):
@@ -223,10 +229,10 @@ def test_a_run_takes_a_logger_and_callbacks_and_reads_each_photo_once(
     monkeypatch.setattr(
         Pipeline, "subject", lambda self, s, *a: cut.append(s.name) or subject(self, s, *a)
     )
-    monkeypatch.setattr("qface_torch.evaluation.report.write_report", lambda *_: None)
     stop = "+trainer.callbacks.stop={_target_:lightning.pytorch.callbacks.EarlyStopping,"
     stop += "monitor:val_loss,min_delta:100,patience:1}"
-    done = qface("train", *PEOPLE, *TINY, "logger=tensorboard", stop)
+    save = "+trainer.callbacks.save._target_=lightning.pytorch.callbacks.ModelCheckpoint"
+    done = qface("train", *PEOPLE, *TINY, "logger=tensorboard", stop, save)
     assert done.code == 0, done.err
     losses = logged("run/logs/episodes/metrics.csv", "loss")
     assert len(losses) == 4
@@ -235,7 +241,7 @@ def test_a_run_takes_a_logger_and_callbacks_and_reads_each_photo_once(
     assert len(events.Scalars("val_rank1")) == 3
     assert len(cut) == len(set(cut)) == 20
     if os.name == "posix":
-        assert Path("run/logs/episodes/last.ckpt").stat().st_mode & 0o777 == 0o600
+        assert [file.stat().st_mode & 0o777 for file in Path("run").rglob("*.ckpt")] == [0o600] * 2
 
 
 @pytest.mark.parametrize(
@@ -266,9 +272,8 @@ def test_a_bad_option_or_a_missing_package_gets_one_line(
     assert message in done.err
 
 
-def test_a_run_that_trains_nothing_names_the_trainers_options(qface, folder_of, monkeypatch):
+def test_a_run_that_trains_nothing_names_the_trainers_options(qface, folder_of):
     folder_of(list("abcd"))
-    monkeypatch.setattr("qface_torch.evaluation.report.write_report", lambda *_: None)
     done = qface("evaluate", *PEOPLE, "model=colour_pca", "+trainer.precision=bf16-mixed")
     assert (done.code, "trainer.precision has no effect" in done.err) == (0, True)
 
@@ -281,7 +286,6 @@ def test_one_process_trains_both_ways_under_slurm(others, qface, folder_of, monk
         monkeypatch.setenv(f"SLURM_{name}", str(value))
     # Lightning reads the rank when it is imported.
     monkeypatch.setattr("lightning.pytorch.utilities.rank_zero_only.rank", others.get("PROCID", 0))
-    monkeypatch.setattr("qface_torch.evaluation.report.write_report", lambda *_: None)
     folder_of(list("abcd"), photos=4)
     stage = [option.replace("in_channels=3", "in_channels=1") for option in TINY[1:]]
     model = ["model=flda_ffnn", "model.network.epochs=1", "model.check=null", *stage]
