@@ -15,7 +15,7 @@ from ..console import track
 from ..data.protocols import Protocol, Split
 from ..data.samples import Sample
 from ..detection import Aligner, Detect, Detector
-from ..errors import QFaceWarning, require, warn
+from ..errors import PoorPhotoWarning, QFaceWarning, require, warn
 from ..gallery import Gallery
 from ..gallery.enrolment import NoSingleFace
 from ..gallery.roster import digest_keys
@@ -88,6 +88,7 @@ class Trial:
         split = self.protocol.split(self.samples, self.seed + number)
         torch.manual_seed(self.seed + number)
         with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PoorPhotoWarning)  # a test takes its photos as they are
             if quiet:  # once is enough
                 warnings.simplefilter("ignore", QFaceWarning)
             gallery, seconds = self._enrol(make_model(), split, number)
