@@ -163,7 +163,8 @@ class EpisodeTraining(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         require(self.fits(checkpoint), "the checkpoint is not one of this model")
-        self.trained_on = np.union1d(self.trained_on, checkpoint["trained_on"].cpu().numpy())
+        if "trained_on" in checkpoint:
+            self.trained_on = np.union1d(self.trained_on, checkpoint["trained_on"].cpu().numpy())
         self.best_weights = checkpoint.get("best_weights", {})
 
     def fits(self, checkpoint: dict[str, Any]) -> bool:
