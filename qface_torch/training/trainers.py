@@ -118,7 +118,7 @@ def _build(hardware: Hardware, logs: Path | None, defaults: Mapping[str, Any]) -
         )
     if not options.get("enable_checkpointing", True):
         callbacks = [callback for callback in callbacks if not isinstance(callback, Checkpoint)]
-    plugins = [
+    plugins: list[Any] = [
         _own_processes(hardware),
         PrivateCheckpoints(),
         *_listed(options.pop("plugins", None)),
