@@ -39,7 +39,7 @@ PRIOR_SCALE = 0.018
 PRIOR_DEPTH = 0.16  # below the floor: few strangers come near passing both tests at once
 # The margin that one stranger in a hundred reaches on the London set, by the number of people. It
 # rises while the cohort fills, then falls as the cohort draws closer to the best.
-STRANGER_MARGINS = {1: 0.15, 2: 0.21, 3: 0.23, 10: 0.23, 30: 0.17, 100: 0.12}
+STRANGER_MARGINS = {1: 0.15, 2: 0.21, 3: 0.255, 10: 0.255, 30: 0.17, 100: 0.12}
 
 
 class QFace(Recogniser):
