@@ -13,7 +13,7 @@ from ..data.images import Picture
 from ..data.samples import Sample
 from ..data.videos import is_video
 from ..errors import QFaceError, warn
-from ..gallery.enrolment import COMPARABLE, NoSingleFace
+from ..gallery.enrolment import NoSingleFace, rivals_of
 from ..gallery.pipeline import Crop, Pipeline
 from .footage import Frame
 from .shots import Continuity, Shot, shots_of
@@ -53,7 +53,13 @@ def expand_videos(
 
 
 def _chosen(pipeline: Pipeline, clip: Sample, largest: bool) -> list[Sample]:
-    candidates = list(_candidates(upright_only(pipeline), clip))
+    candidates: list[Candidate] = []
+    try:
+        candidates.extend(_candidates(upright_only(pipeline), clip))
+    except QFaceError as error:
+        if not candidates:
+            raise
+        warn(f"{error}; frames were chosen from what it has")
     if not candidates:
         raise NoSingleFace(f"{clip.name}: no face was found")
     several = NoSingleFace(f"{clip.name}: shows several people; trim it, or use --largest")
@@ -92,8 +98,7 @@ def _candidates(pipeline: Pipeline, clip: Sample) -> Iterator[Candidate]:
             still = replace(clip, source=pixels)
             crop, others = pipeline.subject(still, Picture(pixels))
             if crop is not None:
-                rivalled = any(face.size >= COMPARABLE * crop.face.size for face in others)
-                yield Candidate(frame, crop, rivalled and not clip.box)
+                yield Candidate(frame, crop, bool(rivals_of(crop, others)) and not clip.box)
 
 
 def _groups(linked: np.ndarray) -> list[np.ndarray]:

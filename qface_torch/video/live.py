@@ -1,5 +1,6 @@
 """Sources that do not wait: their frames are dropped rather than queued, and they reconnect."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -55,6 +56,7 @@ class Receiver:
         self.arrived = threading.Event()
         self.closed = threading.Event()
         self.failure: Exception | None = None
+        self.lead = -math.inf  # seconds by which the latest frame's time was ahead of its arrival
 
     def frames(self, first: Footage) -> Generator[Frame, None, None]:
         """The frames of ``first`` and of every later connection, in seconds since the first."""
@@ -102,13 +104,20 @@ class Receiver:
             )
 
     def _receive(self, footage: Footage) -> bool:
-        """Read one connection to its end. Whether it gave any frame."""
-        received = False
+        """Read one connection to its end. Whether it gave any frame.
+
+        A burst puts a stream's clock ahead. The next connection goes on from there, since the
+        tracker would search no frame while time stood still.
+        """
+        shift = None
         with closing(footage.frames) as frames:
             for frame in frames:
                 if self.closed.is_set():
                     break
-                self.waiting.append((time.monotonic(), frame))
+                arrival = time.monotonic()
+                if shift is None:
+                    shift = max(arrival + self.lead - frame.time, 0)
+                self.lead = frame.time + shift - arrival
+                self.waiting.append((arrival, Frame(frame.time + shift, frame.pixels)))
                 self.arrived.set()
-                received = True
-        return received
+        return shift is not None

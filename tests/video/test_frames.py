@@ -3,7 +3,7 @@ import itertools
 import cv2
 import pytest
 
-from qface_torch import QFaceError
+from qface_torch import QFaceError, QFaceWarning
 
 STRANGER = 30
 
@@ -43,6 +43,13 @@ def test_a_clip_of_two_people_needs_largest(empty, shot, film, tmp_path, togethe
     gallery.enroll("Ada", clip, largest=True)
     answers = [gallery.identify(shot((who, 0, 100)))[0].person for who in ("Ada", STRANGER)]
     assert answers == ["Ada", None]
+
+
+def test_a_cut_off_clip_gives_what_it_has(empty, shot, film, tmp_path):
+    clip = film(tmp_path / "ada.mkv", [shot(("Ada", 0, 100 + n)) for n in range(40)])
+    clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
+    with pytest.warns(QFaceWarning, match="is cut off"):
+        assert empty().enroll("Ada", clip).added
 
 
 def test_a_clip_with_no_face_is_refused(empty, shot, film, tmp_path):

@@ -2,7 +2,7 @@ import socket
 import threading
 import time
 import warnings
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import cv2
 import numpy as np
@@ -136,6 +136,18 @@ def test_a_slow_reader_gets_the_newest_frames():
     with pytest.raises(QFaceError, match="camera: was lost"):
         rest.extend(frame.time for frame in frames)
     assert len(rest) <= BACKLOG and rest[-1] == 999
+
+
+@pytest.mark.filterwarnings("ignore::qface_torch.QFaceWarning")
+def test_time_goes_on_after_a_burst_and_a_reconnection():
+    def connection(*offsets):
+        now = time.monotonic()
+        return Footage((Frame(now + offset, offset) for offset in offsets), True)
+
+    receiver = Receiver(lambda: connection(1, 2), "camera", 5, threading.Event())
+    with closing(receiver.frames(connection(0, 100))) as frames:
+        last = next(frame for frame in frames if frame.pixels == 2)
+    assert last.time > 101
 
 
 def test_a_cameras_frames_are_rgb_and_it_is_released(team, shot, monkeypatch):
