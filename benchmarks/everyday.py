@@ -71,7 +71,11 @@ def photos_of(faces: Path, name: str) -> list[Sample]:
 @cache
 def encoded(faces: Path, name: str, model: str) -> Encoded:
     given = photos_of(faces, name)
-    templates, photos, subjects, samples, flaws = [], [], [], [], []
+    templates = []
+    photos: list[int] = []
+    subjects = []
+    samples = []
+    flaws = []
     read = _read_by_peer if model == PEER else _read
     start = time.perf_counter()
     for photo, (sample, found, subject, flaw) in enumerate(read(given, model)):
@@ -194,7 +198,7 @@ def check_rows(faces: Path) -> Iterator[Row]:
     yield (
         "Would be named: estimated, and on new photos",
         percent(clean.check().named or 0),
-        percent(right),
+        percent(float(right)),
     )
 
     outcomes = []
