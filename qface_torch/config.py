@@ -17,7 +17,7 @@ from .errors import require
 from .gallery import specs
 from .gallery.calibration import threshold_for
 from .models import MODELS, Recogniser
-from .nn.stage import Count, check_settings
+from .nn.stage import Count, Rule, check_settings
 from .training.hardware import Hardware
 from .training.settings import Episodes
 
@@ -35,7 +35,9 @@ class Job:
     """
 
     output_dir: str = "outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}"
-    seed: Annotated[int, "a whole number from 0 to 2,000,000,000", lambda x: 0 <= x <= 2e9] = 0
+    seed: Annotated[
+        int, Rule("a whole number from 0 to 2,000,000,000", lambda x: 0 <= x <= 2e9)
+    ] = 0
     repeats: Count = 1
     fpir: float = 0.01
     threshold: float | None = None

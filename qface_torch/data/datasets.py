@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 from ..detection import Detect
 from ..errors import require
-from ..nn.stage import check_settings
+from ..nn.stage import Rule, check_settings
 from .folders import read_folder
 from .manifests import read_manifest
 from .mpik import PATTERN, read_mpik, render_standin
@@ -46,8 +46,8 @@ class Mpik(Dataset):
     name = "mpik"
     root: str | None = None
     pattern: str = PATTERN
-    people: Annotated[int, "a whole number from 1 to 2,000", lambda x: 0 < x <= 2000] = 200
-    size: Annotated[int, "a whole number from 32 to 512", lambda x: 32 <= x <= 512] = 256
+    people: Annotated[int, Rule("a whole number from 1 to 2,000", lambda x: 0 < x <= 2000)] = 200
+    size: Annotated[int, Rule("a whole number from 32 to 512", lambda x: 32 <= x <= 512)] = 256
 
     @property
     def label(self) -> str:

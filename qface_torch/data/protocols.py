@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 
 from ..errors import require
-from ..nn.stage import Count, Natural, check_settings
+from ..nn.stage import Count, Natural, Rule, check_settings
 from .degradations import NOISES, SCALES, degrade
 from .samples import Sample
 
@@ -33,7 +33,9 @@ class Protocol:
     name: Literal["holdout", "degraded"] = "holdout"
     train_per_person: Count | None = None
     strangers: Natural | None = None
-    probes: Annotated[int, "a whole number from 1 to 1,000,000", lambda x: 0 < x <= 10**6] = 2000
+    probes: Annotated[int, Rule("a whole number from 1 to 1,000,000", lambda x: 0 < x <= 10**6)] = (
+        2000
+    )
 
     def __post_init__(self) -> None:
         check_settings(self)

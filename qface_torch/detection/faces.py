@@ -5,9 +5,9 @@ from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..nn.stage import Stage
+from ..nn.stage import Rule, Stage
 
-FaceWidth = Annotated[int, "a whole number of pixels, 8 or more", lambda x: x >= 8]
+FaceWidth = Annotated[int, Rule("a whole number of pixels, 8 or more", lambda x: x >= 8)]
 Point = tuple[float, float]
 # A user's own detector: (H, W, 3) uint8 RGB pixels to a Face, or (x, y, width, height), for each.
 DetectorFunction = Callable[[np.ndarray], Sequence[Sequence[float]]]

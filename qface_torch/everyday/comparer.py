@@ -3,7 +3,6 @@
 import math
 import os
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import numpy as np
 import torch
@@ -12,7 +11,13 @@ from torch import Tensor
 from ..detection import Detect, kind_for
 from ..errors import require
 from ..gallery import Gallery, Index, Pipeline
-from ..gallery.calibration import Calibration, calibrate, impostor_rows, threshold_for
+from ..gallery.calibration import (
+    Calibration,
+    calibrate,
+    impostor_rows,
+    require_sound_choice,
+    threshold_for,
+)
 from ..gallery.holdout import fitted_copy
 from ..gallery.priors import trusted_prior
 from ..gallery.runtime import inference
@@ -80,10 +85,8 @@ class Comparer:
 
     def threshold(self, fpir: float | None, threshold: float | None, default: float) -> float:
         """The score that either argument asks for, or else the ``default`` score."""
-        require(fpir is None or threshold is None, "give fpir or threshold, not both")
+        require_sound_choice(fpir, threshold)
         if threshold is not None:
-            number = isinstance(threshold, Real) and math.isfinite(threshold)
-            require(number, "the threshold must be a number")
             return float(threshold)
         require(
             self.calibration,

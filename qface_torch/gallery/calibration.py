@@ -6,6 +6,7 @@ the threshold for a rate f of false acceptance is −log₁₀ f: 2 for 1%.
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import torch
@@ -50,6 +51,15 @@ def threshold_for(fpir: float) -> float:
         f"fpir must be a fraction above 0 and below 1, such as 0.01, not {fpir!r}",
     )
     return -math.log10(fpir)
+
+
+def require_sound_choice(fpir: float | None, threshold: float | None) -> None:
+    """Refuse both at once, or either with an impossible value."""
+    require(fpir is None or threshold is None, "give fpir or threshold, not both")
+    number = isinstance(threshold, Real) and math.isfinite(threshold)
+    require(threshold is None or number, "the threshold must be a number")
+    if fpir is not None:
+        threshold_for(fpir)
 
 
 def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Impostors]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import QFaceError, require
+from ..new_files import create_private
 
-PRIVATE = 0o600
 WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
@@ -48,7 +48,7 @@ def replace_file(path: Path, pieces: Iterable[bytes]) -> Signature:
     partial = target.with_name(f".{target.name}.partial")
     try:
         partial.unlink(missing_ok=True)  # left by a save that was killed
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, PRIVATE)) as file:
+        with create_private(partial) as file:
             if target.exists() and target.stat().st_size:
                 _keep_access(target, partial)
             file.writelines(pieces)

@@ -1,12 +1,11 @@
 """The enrolled people, and the questions that can be asked of them."""
 
-import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,7 +22,7 @@ from ..models import Recogniser
 from ..nn.stage import clone
 from ..text import person_name
 from . import archive, names, quality, storage
-from .calibration import threshold_for
+from .calibration import require_sound_choice, threshold_for
 from .enrolment import Enrolment, Offer, encode_offers, same_photo, sift
 from .index import Index
 from .matches import Match
@@ -477,10 +476,8 @@ class Gallery:
 
 def _threshold(state: State, fpir: float | None, threshold: float | None) -> float:
     """The threshold that either argument asks for, or else the gallery's own."""
-    require(fpir is None or threshold is None, "give fpir or threshold, not both")
+    require_sound_choice(fpir, threshold)
     if threshold is not None:
-        number = isinstance(threshold, Real) and math.isfinite(threshold)
-        require(number, "the threshold must be a number")
         return float(threshold)
     if fpir is None and state.threshold is not None:
         return state.threshold

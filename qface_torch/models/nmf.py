@@ -8,10 +8,10 @@ from torch import Tensor
 
 from ..nn.fuzzy import max_by_person
 from ..nn.nmf import code, factorise
-from ..nn.stage import Count, fitted
+from ..nn.stage import Count, Rule, fitted
 from .base import Recogniser
 
-Rank = Annotated[int, "a whole number from 1 to 500", lambda x: 0 < x <= 500]
+Rank = Annotated[int, Rule("a whole number from 1 to 500", lambda x: 0 < x <= 500)]
 
 
 class Nmf(Recogniser):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .resample import blur
-from .stage import NonNegative, Positive, Stage
+from .stage import NonNegative, Positive, Rule, Stage
 
 PIXELS = (-2, -1)
 TINY = 1e-6
@@ -64,7 +64,7 @@ def tan_triggs(images: Tensor, gamma: float, inner: float, outer: float, limit: 
 class HistogramTruncation(Stage):
     """See :func:`truncate_histogram`."""
 
-    percent: Annotated[float, "a number from 0 to below 50", lambda x: 0 <= x < 50] = 0.5
+    percent: Annotated[float, Rule("a number from 0 to below 50", lambda x: 0 <= x < 50)] = 0.5
 
     def forward(self, images: Tensor) -> Tensor:
         return truncate_histogram(images, self.percent)

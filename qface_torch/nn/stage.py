@@ -9,7 +9,7 @@ import dataclasses
 import math
 import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform
 
 import torch
@@ -19,13 +19,25 @@ from ..errors import QFaceError, require
 
 M = TypeVar("M", bound=nn.Module)
 
-Count = Annotated[int, "a whole number above 0", lambda x: x > 0]
-Natural = Annotated[int, "a whole number, 0 or more", lambda x: x >= 0]
-Positive = Annotated[float, "a number above 0", lambda x: x > 0]
-NonNegative = Annotated[float, "a number, 0 or more", lambda x: x >= 0]
-Fraction = Annotated[float, "a number from 0 to 1", lambda x: 0 <= x <= 1]
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Rule:
+    """What a setting must be: in ``words``, for errors and ``help()``, and as a ``test``."""
+
+    words: str
+    test: Callable[[Any], bool]
+
+    def __repr__(self) -> str:
+        return repr(self.words)
+
+
+Count = Annotated[int, Rule("a whole number above 0", lambda x: x > 0)]
+Natural = Annotated[int, Rule("a whole number, 0 or more", lambda x: x >= 0)]
+Positive = Annotated[float, Rule("a number above 0", lambda x: x > 0)]
+NonNegative = Annotated[float, Rule("a number, 0 or more", lambda x: x >= 0)]
+Fraction = Annotated[float, Rule("a number from 0 to 1", lambda x: 0 <= x <= 1)]
 # A stage that a model asks for more than ``forward``. Any module with those methods will do.
-Part = Annotated[Any, "a torch.nn.Module", lambda x: isinstance(x, nn.Module)]
+Part = Annotated[Any, Rule("a torch.nn.Module", lambda x: isinstance(x, nn.Module))]
 
 
 def fitted(*, saved: bool = True, init: Literal[False] = False) -> Any:
@@ -109,7 +121,8 @@ def check_settings(owner: Any) -> None:
 def _conforms(value: Any, hint: Any) -> tuple[bool, str]:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
-        return _conforms(value, arguments[0])[0] and arguments[2](value), arguments[1]
+        kind, rule = arguments
+        return _conforms(value, kind)[0] and rule.test(value), rule.words
     if origin is Literal:
         return value in arguments, "one of " + ", ".join(map(str, arguments))
     if origin in (typing.Union, types.UnionType):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 from ..models import Recogniser
-from ..nn.stage import Count, Natural, NonNegative, Positive, check_settings
+from ..nn.stage import Count, Natural, NonNegative, Positive, Rule, check_settings
 from .groups import parameter_groups
 
 
@@ -49,14 +49,14 @@ class Episodes:
     """
 
     steps: Natural | None = None
-    people: Annotated[int, "a whole number above 1", lambda x: x > 1] | None = None
+    people: Annotated[int, Rule("a whole number above 1", lambda x: x > 1)] | None = None
     references: Count | None = None
     probes: Count | None = None
     learning_rate: Positive | None = None
     sharpness: Positive | None = None
     data: str | None = None
     resume: str | None = None
-    validation: Annotated[float, "a number from 0 to 0.5", lambda x: 0 <= x <= 0.5] = 0.2
+    validation: Annotated[float, Rule("a number from 0 to 0.5", lambda x: 0 <= x <= 0.5)] = 0.2
     anchor: NonNegative | None = None
 
     def __post_init__(self) -> None:

@@ -2,7 +2,6 @@
 
 import ipaddress
 import logging
-import math
 import os
 import secrets
 from importlib.util import find_spec
@@ -13,7 +12,7 @@ from ...console import say
 from ...detection import CallableDetector
 from ...errors import require
 from ...gallery import Gallery, storage
-from ...gallery.calibration import threshold_for
+from ...gallery.calibration import require_sound_choice
 from ...gallery.runtime import MOST_WORKERS
 from .. import options
 from ..options import Arguments, Commands
@@ -52,7 +51,7 @@ def run(arguments: Arguments) -> int:
     require(given != "", f"{TOKEN_VARIABLE} is empty; unset it to have a token made")
     token = given or secrets.token_hex(TOKEN_BYTES)
     require_token(token)
-    _require_sound_threshold(arguments)
+    require_sound_choice(arguments.fpir, arguments.threshold)  # now, not at every request
     settings = Arguments(**vars(arguments) | NOT_FOR_THE_FILE)
     defaults = Question(1, arguments.fpir, arguments.threshold, arguments.min_face)
     with listen(arguments.host, arguments.port) as listener:
@@ -84,15 +83,6 @@ def _begin_if_absent(settings: Arguments) -> None:
         with storage.locked(file):
             if not file.exists():
                 new_gallery(settings).save(file)
-
-
-def _require_sound_threshold(arguments: Arguments) -> None:
-    """Now, rather than at every request."""
-    fpir, threshold = arguments.fpir, arguments.threshold
-    require(fpir is None or threshold is None, "give --fpir or --threshold, not both")
-    require(threshold is None or math.isfinite(threshold), "the threshold must be a number")
-    if fpir is not None:
-        threshold_for(fpir)
 
 
 def _share_cores(gallery: Gallery) -> int:
