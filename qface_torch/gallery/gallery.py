@@ -63,10 +63,10 @@ class Gallery:
     Example:
         >>> from qface_torch.data.orl import orl_faces
         >>> faces, gallery = orl_faces(), Gallery("qface")
-        >>> len(gallery.enroll("s1", faces[0, :5]).added)
+        >>> len(gallery.enroll("s2", faces[1, :5]).added)
         5
-        >>> [gallery.identify(face)[0].person for face in (faces[0, 6], faces[1, 6])]
-        ['s1', None]
+        >>> [gallery.identify(face)[0].person for face in (faces[1, 6], faces[3, 6])]
+        ['s2', None]
     """
 
     def __init__(
