@@ -15,12 +15,13 @@ from torch import Tensor, nn
 
 from ..errors import QFaceError, require
 from ..gallery.roster import digest_keys
-from ..models import Recogniser
+from ..models import Recogniser, SFace
 from ..nn.stage import clone, forget
 from .data import EPOCH, Episode, EpisodeData
 from .groups import parameter_groups, stages_left_out
 from .hardware import Hardware
 from .settings import Episodes
+from .strangers import record_stranger_shift
 from .trainers import lightning_trainer, require_logged
 
 DIVERGED = "training diverged; lower episodes.learning_rate"
@@ -156,6 +157,7 @@ class EpisodeTraining(LightningModule):
         if self.best_weights:
             self.model.load_state_dict(self.best_weights, strict=False)
         require(all(p.isfinite().all() for p in self.parameters()), DIVERGED)
+        record_stranger_shift(self.model, self.trainer.datamodule.val_dataloader())  # type: ignore[attr-defined]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["trained_on"] = torch.from_numpy(self.trained_on)
@@ -279,7 +281,10 @@ def train_episodes(
     with lightning_trainer(hardware, logs, **options) as trainer:
         require_logged(trainer, LOGGED + VALIDATED if data.validation_people else LOGGED)
         trainer.fit(module, data, ckpt_path=settings.resume, weights_only=True)
-    forget(model).load_state_dict(module.trained_model().state_dict())
+    trained = module.trained_model()
+    forget(model).load_state_dict(trained.state_dict())
+    if isinstance(model, SFace):
+        model.stranger_shift = trained.stranger_shift  # type: ignore[assignment]
     model.eval().to(hardware.device)
     return module.trained_on
 

@@ -17,6 +17,7 @@ from qface_torch.training import EpisodeData, Episodes, EpisodeTraining, train_e
 from qface_torch.training.episodes import drift
 from qface_torch.training.groups import parameter_groups
 from qface_torch.training.hardware import Hardware
+from qface_torch.training.strangers import record_stranger_shift
 
 ROOT = Path(__file__).parents[2]
 PEOPLE = ["dataset=folder", "dataset.root=people", "output_dir=run"]
@@ -181,16 +182,28 @@ def test_sface_is_tuned_only_when_asked_and_serves_through_like(weights, qface, 
         50,
     )
     folder_of(list("abcd"), photos=2)
-    folder_of(list("xy"), photos=2, root="others", first=10)
-    tuning = ["episodes.data=others", "episodes.steps=1", "episodes.validation=0"]
+    folder_of(list("wxyz"), photos=2, root="others", first=10)
+    tuning = ["episodes.data=others", "episodes.steps=1"]
     assert qface("train", "model=sface", "dataset.detect=always", *PEOPLE, *tuning).code == 0
     assert qface("enroll", "team.qface", "people", "--like", "run/model.qface").code == 0
     gallery = Gallery.load("team.qface")
     tuned, published = gallery.model.features, nn.SFaceNetwork()
     assert not flat(tuned.layers[0]).equal(flat(published.layers[0]))
     assert flat(tuned.layers[9:]).equal(flat(published.layers[9:]))
-    assert gallery.model.prior() is None
+    assert 0 <= gallery.model.stranger_shift < 0.05
     assert gallery.identify(orl[2, 8])[0].best_match == "c"
+
+
+def test_a_tuned_sface_keeps_its_prior_only_as_far_as_strangers_were_measured(weights, orl):
+    model = models.SFace()
+    model.features.vector_norm.bias.data += 1000  # every face now has nearly one vector
+    faces = crops(orl, model, 4)
+    labels = torch.arange(4)
+    assert model.fit(torch.eye(4), labels).prior() is None
+    record_stranger_shift(model, EpisodeData(*faces, model=model).val_dataloader())
+    floor = models.SFace().fit(torch.eye(4), labels).prior().floor
+    assert model.prior().floor == pytest.approx(floor + model.stranger_shift)
+    assert model.stranger_shift > 0.4
 
 
 def test_the_guides_own_trainer_ends_in_a_gallery(folder_of, tmp_path, monkeypatch, orl):
