@@ -43,7 +43,8 @@ def warnings(
     found = examine(model, calibration, *_new_rows(model, sampled, impostors, checked))
     if not any(found):
         return []
-    photos, names = roster.photos, roster.people.names
+    photos = roster.photos
+    names = roster.people.names
     return [
         f"{names[first]} and {names[second]} look like one person, enrolled under two names"
         for first, second in found.duplicates
@@ -72,7 +73,8 @@ def examine(
     suspicious = impostors.scores > calibration.raw_score(limit)
     if not suspicious.any():
         return Findings([], [])
-    rows, impostors = rows[torch.from_numpy(suspicious)], impostors.where(suspicious)
+    rows = rows[torch.from_numpy(suspicious)]
+    impostors = impostors.where(suspicious)
     pairs = list(zip(impostors.people.tolist(), impostors.matches.tolist(), strict=True))
     shares = _agreement(model, calibration, pairs)
     duplicates = {(a, b) for a, b in shares if min(shares[a, b], shares[b, a]) > 0.5}
@@ -120,7 +122,8 @@ def _new_rows(
 ) -> tuple[Tensor, Impostors]:
     """The sampled rows after ``checked``, and up to ``SUSPECTS`` other new ones, with scores."""
     is_new = sampled >= checked
-    rows, impostors = sampled[is_new], impostors.where(is_new.cpu().numpy())
+    rows = sampled[is_new]
+    impostors = impostors.where(is_new.cpu().numpy())
     new = torch.arange(checked, len(model.labels), device=sampled.device)
     rest = new[~torch.isin(new, sampled)]
     rest = model.suspects(rest, SUSPECTS) if isinstance(model, QFace) else rest[:SUSPECTS]

@@ -11,7 +11,11 @@ from .base import Recogniser
 
 
 class ColourPca(Recogniser):
-    """Nearest neighbour by the sum of the channels' distances. ``grey`` gives plain eigenfaces."""
+    """Nearest neighbour by the sum of the channels' distances. ``grey`` gives plain eigenfaces.
+
+    Args:
+        rank: the principal axes of each channel.
+    """
 
     height: Count = 56
     width: Count = 48

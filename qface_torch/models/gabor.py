@@ -17,6 +17,9 @@ class Gabor(Recogniser):
     """Unit jets at the ``points`` where people differ most, and a Mahalanobis distance.
 
     One covariance, shrunk by ``shrinkage``, serves all the points.
+
+    Args:
+        features: crops to jets ``(N, points, D)``.
     """
 
     height: Count = 56

@@ -19,6 +19,10 @@ class Nmf(Recogniser):
 
     A probe is coded against every view. A distance is between the images that two codes rebuild,
     plus what the probe's code fails to explain, so that views can be compared.
+
+    Args:
+        rank: the bases of each factorisation.
+        iterations: the updates that find the bases, and each code.
     """
 
     height: Count = 42
@@ -72,6 +76,8 @@ class BlockDiagonalNmf(Nmf):
     """One factorisation of diag(V_R, V_G, V_B) over all views; one distance over the joint code.
 
     With block-diagonal factors the updates never mix blocks, so the blocks run as a batch.
+
+    Its ``rank`` and ``iterations`` are as for :class:`Nmf`.
     """
 
     rank: Rank = 60

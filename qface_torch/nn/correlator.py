@@ -39,6 +39,12 @@ class QuaternionCorrelator(Stage):
     a cosine above ``close`` (null: never), the probe's true scale can be told, and look-alikes must
     all be compared at that one. Then only ``close_shortlist`` references are measured.
 
+    Args:
+        height, width: the size at which images are correlated.
+        filter: the kind of filter. ``alpha`` is UOTSDF's trade-off between noise and sharpness.
+        reach: the largest shift, in those pixels, at which a peak is sought.
+        window, centre: PSR's sidelobe is the first square around the peak, less the second.
+
     >>> references = torch.rand(4, 3, 66, 55)
     >>> correlator = QuaternionCorrelator()
     >>> correlator.fit(references, torch.arange(4))

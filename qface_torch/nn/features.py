@@ -60,6 +60,15 @@ class OrientedGradients(Stage):
     A band-pass of the log image (``inner`` and ``outer`` are its widths in pixels) takes out all
     but ``shading`` of the illumination. Its gradients are split by direction, pooled, divided by
     the local contrast, square-rooted and centred.
+
+    Args:
+        pooling: the σ, in pixels, over which gradients are pooled.
+        floor: is added to the relative brightness, to keep the log of black finite.
+        noise: is added to the contrast, so that flat parts stay flat.
+        centring: how much of the mean that is subtracted is local, and not the whole map's.
+
+    >>> OrientedGradients()(torch.rand(2, 3, 112, 96)).shape
+    torch.Size([2, 6, 28, 24])
     """
 
     inner: Positive = 0.7
@@ -92,6 +101,12 @@ class ColourProfile(Stage):
     """Shade and colour from crown to chin, whichever way the head is turned: ``(..., 252)``.
 
     Turning moves things along a row but keeps their height, so each row is sorted.
+
+    Args:
+        chroma: the weight of colour, against that of shade.
+
+    >>> ColourProfile()(torch.rand(2, 3, 112, 96)).shape
+    torch.Size([2, 252])
     """
 
     chroma: Positive = 4.0

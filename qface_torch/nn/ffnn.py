@@ -16,6 +16,11 @@ class FFNN(Stage):
     ``forward`` gives the outputs before their logistic, which keeps their order and does not
     saturate. ``noise`` is the length of the random vector added to each unit-length input while
     training, for ``epochs`` of a few full-batch steps.
+
+    Args:
+        hidden: the units of the hidden layer.
+        learning_rate: for Adam.
+        seed: of the first weights, and of the noise.
     """
 
     hidden: Count = 256

@@ -21,6 +21,9 @@ class GaborJets(Stage):
 
     f is the pure quaternion image and g = envelope · (exp(μ k·x) − its mean), with μ = (i+j+k)/√3.
     Wavelengths rise by √2 from ``wavelength`` pixels; the envelope's σ is ``spread`` wavelengths.
+
+    Args:
+        step: the pixels between points of the grid.
     """
 
     scales: Count = 5

@@ -62,7 +62,14 @@ def tan_triggs(images: Tensor, gamma: float, inner: float, outer: float, limit: 
 
 
 class HistogramTruncation(Stage):
-    """See :func:`truncate_histogram`."""
+    """Clip the ends of the histogram of ``(..., C, H, W)`` images, and stretch them to [0, 1].
+
+    Args:
+        percent: of the pixels, which are clipped at each end.
+
+    >>> HistogramTruncation(percent=0)(torch.tensor([[[0.25, 0.5, 0.75]]])).tolist()
+    [[[0.0, 0.5, 1.0]]]
+    """
 
     percent: Annotated[float, Rule("a number from 0 to below 50", lambda x: 0 <= x < 50)] = 0.5
 
@@ -74,6 +81,14 @@ class Homomorphic(Stage):
     """The homomorphic filter: the exponential of :func:`log_reflectance` (Eq. 5).
 
     ``squash`` ends on a ``tanh`` instead, whose signed output no shadow edge can dominate.
+
+    Args:
+        low, high: the gains of low frequencies, which are mostly light, and of high ones.
+        cutoff: where they part, in cycles an image.
+        floor: is added to each pixel, to keep the log of black finite.
+
+    >>> Homomorphic()(torch.rand(2, 3, 16, 16)).shape
+    torch.Size([2, 3, 16, 16])
     """
 
     low: NonNegative = 0.7
@@ -97,7 +112,13 @@ class Equalize(Stage):
 
 
 class TanTriggs(Stage):
-    """See :func:`tan_triggs`."""
+    """Tan and Triggs's chain: ``(..., C, H, W)`` images to the same shape, in [−1, 1].
+
+    Args:
+        gamma: the power that each pixel is first raised to.
+        inner, outer: the σ of each Gaussian, in pixels.
+        limit: the contrast above which values are squashed.
+    """
 
     gamma: Positive = 0.2
     inner: Positive = 1.0

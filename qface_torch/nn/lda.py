@@ -86,7 +86,16 @@ class Projection(Stage):
 
 
 class PCA(Projection):
-    """Project on the leading principal axes."""
+    """Project ``(..., D)`` vectors on the leading principal axes of those that ``fit`` saw.
+
+    Args:
+        components: the most axes to keep.
+
+    >>> pca, x = PCA(components=3), torch.rand(10, 8)
+    >>> pca.fit(x)
+    >>> pca(x).shape
+    torch.Size([10, 3])
+    """
 
     components: Count = 50
 
@@ -121,6 +130,11 @@ class PersonLikeness(Stage):
 
     That is LDA with every axis kept. A vector much longer than any enrolled one (harsh light,
     a grey photo among colour ones) is trusted less.
+
+    It takes ``(N, D)`` vectors, and gives ``(N, people)``.
+
+    Args:
+        shrinkage: how far the scatter is drawn toward a sphere.
     """
 
     shrinkage: Fraction = 0.1

@@ -50,7 +50,14 @@ class QuaternionConv(Stage):
 
 
 class QuaternionFrontEnd(Stage):
-    """A learned ``appearance`` for ``model=qface``: profiles of colour and of learned maps."""
+    """A learned ``appearance`` for ``model=qface``: profiles of colour and of learned maps.
+
+    It takes ``(N, 3, H, W)`` images, and gives ``(N, D)`` vectors.
+
+    Args:
+        channels: the quaternion channels of its last two convolutions.
+        maps: the real maps that it makes of them.
+    """
 
     channels: Count = 8
     maps: Count = 8

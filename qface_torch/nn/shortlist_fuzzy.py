@@ -13,6 +13,9 @@ class ShortlistFuzzy(Stage):
 
     A person's output is their best peak, plus ``solve`` times their share of the closed-form
     weights, plus ``appearance`` times their likeness. All three settings can be learned.
+
+    Args:
+        ridge: is added to the diagonal of the solve, to steady it among look-alikes.
     """
 
     ridge: Positive = 0.15

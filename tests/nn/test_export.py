@@ -1,3 +1,4 @@
+import onnxruntime
 import pytest
 import torch
 
@@ -17,6 +18,16 @@ def test_an_encoder_exports_for_any_batch_and_still_works_afterwards(name):
 
 def test_sface_exports_too(weights):
     check_export(models.SFace().eval())
+
+
+def test_qface_runs_as_onnx(tmp_path):
+    pytest.importorskip("onnxscript")
+    model = models.QFace().eval()
+    crops = torch.rand(2, 3, *model.size)
+    file = str(tmp_path / "encoder.onnx")
+    torch.onnx.export(model.encoder, (crops,), file, input_names=["crops"], dynamo=True)
+    (templates,) = onnxruntime.InferenceSession(file).run(None, {"crops": crops.numpy()})
+    assert torch.allclose(torch.from_numpy(templates), model.encode(crops), atol=1e-3)
 
 
 def check_export(model):
