@@ -13,7 +13,7 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor, nn
 
-from ..errors import QFaceError, require
+from ..errors import QFaceError, require, warn
 from ..gallery.roster import digest_keys
 from ..models import Recogniser, SFace
 from ..nn.stage import clone, forget
@@ -25,6 +25,7 @@ from .strangers import record_stranger_shift
 from .trainers import lightning_trainer, require_logged
 
 DIVERGED = "training diverged; lower episodes.learning_rate"
+NO_GAIN = "training never lowered val_loss, so the model keeps the weights that it began with"
 GAINS_RATE = 5  # against that of weights: a handful of gains must move further than many weights
 PRETRAINED_RATE = 0.1  # against that of random weights, in a model that has both
 GRADIENT_CLIP = 1.0
@@ -84,6 +85,7 @@ class EpisodeTraining(LightningModule):
         self.best_loss = math.inf
         self.strict_loading = False  # a checkpoint need not list the buffers, which are empty
         self._validated: list[Tensor] = []
+        self._best_are_untrained = False
 
     def trained_model(self) -> Recogniser:
         """A copy of the model with the weights as they are now, ready for a ``Gallery``."""
@@ -112,6 +114,7 @@ class EpisodeTraining(LightningModule):
             restored = self.trainer.optimizers[0].param_groups
             for theirs, ours in zip(restored, self._groups(), strict=True):
                 theirs["lr"] = ours["lr"]
+        self._best_are_untrained = self.global_step == 0 and not self.best_weights
         episodes = data.val_dataloader()
         if not (len(episodes) and self.trainer.enable_validation):
             self.best_weights = {}
@@ -152,10 +155,11 @@ class EpisodeTraining(LightningModule):
         if competing and metrics["val_loss"] < self.best_loss:
             self.best_loss = metrics["val_loss"]
             self.best_weights = self._weights()
+            self._best_are_untrained = False
 
     def on_train_end(self) -> None:
         if self.best_weights:
-            self.model.load_state_dict(self.best_weights, strict=False)
+            self._restore_best()
         require(all(p.isfinite().all() for p in self.parameters()), DIVERGED)
         record_stranger_shift(self.model, self.trainer.datamodule.val_dataloader())  # type: ignore[attr-defined]
 
@@ -176,6 +180,12 @@ class EpisodeTraining(LightningModule):
             for state in (self.state_dict(), checkpoint["state_dict"])
         )
         return ours == theirs
+
+    def _restore_best(self) -> None:
+        """A warning from a hook itself would count as Lightning's, and be silenced with them."""
+        self.model.load_state_dict(self.best_weights, strict=False)
+        if self._best_are_untrained:
+            warn(NO_GAIN)
 
     def _encode(self, model: Recogniser, episode: Episode) -> Tensor:
         """Templates in the precision of the weights, whatever autocasting made of them."""

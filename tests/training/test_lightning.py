@@ -87,7 +87,9 @@ class Spoil(Callback):
 
 
 @pytest.mark.parametrize("step", [1, 3])
-def test_the_best_weights_are_kept_even_if_they_are_the_first(step, orl, tmp_path, short_epochs):
+def test_the_best_weights_are_kept_even_if_they_are_the_first(
+    step, orl, tmp_path, short_epochs, recwarn
+):
     model, expected = tiny(), tiny()
     faces = crops(orl, model, 10)
     hardware = Hardware(options={"callbacks": Spoil(step)})
@@ -96,6 +98,7 @@ def test_the_best_weights_are_kept_even_if_they_are_the_first(step, orl, tmp_pat
     assert len(losses) == 4  # at the start, after two epochs, and in the middle of the third
     assert losses[-1] == pytest.approx(np.log(2), abs=1e-4)  # a guess between two people
     assert np.argmin(losses) == step // 2
+    assert any("began with" in str(warning.message) for warning in recwarn) == (step == 1)
     if step == 3:
         train_episodes(expected, *faces, settings=Episodes(steps=2))
     assert flat(model).equal(flat(expected))
