@@ -1,4 +1,7 @@
-"""``model=qface`` with one stage taken out, or changed, at a time."""
+"""``model=qface`` with one stage taken out, or changed, at a time.
+
+The check of the face, which changes no rank and would hide the others' effects, is off throughout.
+"""
 
 from dataclasses import replace
 
@@ -13,7 +16,6 @@ VARIANTS = {
     "colour profile not whitened": ["likeness.shrinkage=1"],
     "no mirrored references": ["mirror=false"],
     "no cohort": ["cohort=0"],
-    "no face check": ["check=null"],
     "no band-pass": ["features.outer=100"],
     "no shading kept": ["features.shading=0"],
     "every pair correlated": ["screen=100000"],
@@ -30,18 +32,20 @@ ROWS = [
 
 
 def main() -> None:
-    arguments = parser(__doc__).parse_args()
+    options = parser(__doc__)
+    options.add_argument("--only", default="", help="just the sets whose name has this text")
+    arguments = options.parse_args()
     # No rate here depends on the threshold.
     chosen = {
         name: replace(trial, calibrate=False, threshold=0)
         for name, trial in trials(arguments.faces, repeats=5).items()
-        if name in ROWS
+        if name in ROWS and arguments.only in name
     }
     rows = (
         [
             name,
             *(
-                cell(run(t, "qface", *(f"model.{c}" for c in changes)).outcomes)
+                cell(run(t, "qface", "model.check=null", *(f"model.{c}" for c in changes)).outcomes)
                 for t in chosen.values()
             ),
         ]

@@ -1,6 +1,7 @@
 """The protocols that the benchmarks share, and the way they print."""
 
 import argparse
+import math
 import statistics
 import time
 import warnings
@@ -99,7 +100,9 @@ def cell(outcomes: Sequence[Outcome]) -> str:
 
 
 def at_threshold(outcomes: Sequence[Outcome]) -> str:
-    """dir / fpir."""
+    """dir / fpir; nothing for a peer whose makers advise no threshold."""
+    if math.isinf(outcomes[0].threshold):
+        return ""
     return " / ".join(percent(metrics.mean_rate(outcomes, rate), 1) for rate in ("dir", "fpir"))
 
 

@@ -126,7 +126,8 @@ def doubles():
     ids=["float64", "inference", "autocast", "meta"],
 )
 def test_the_hosts_torch_settings_do_not_matter(name, setting, orl, gallery_of, tmp_path):
-    model = models.FldaFfnn(network=None) if name == "flda_ffnn" else name
+    quick = {"flda_ffnn": {"network": None}, "nmf": {"iterations": 5}, "bdnmf": {"iterations": 5}}
+    model = models.MODELS[name](**quick[name]) if name in quick else name
 
     def answers(file):
         gallery = gallery_of(range(4), photos=2, model=model)
