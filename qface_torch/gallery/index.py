@@ -16,6 +16,7 @@ from .calibration import Calibration, threshold_for
 from .holdout import fitted_copy
 from .matches import Candidate, Match
 from .pipeline import Crop
+from .priors import drop_unsuited_check
 from .roster import Roster
 from .runtime import inference
 
@@ -42,6 +43,7 @@ class Index:
         labels, views = (torch.from_numpy(n.numbers) for n in (roster.people, roster.views))
         with torch.inference_mode(False), inference():
             fitted = fitted_copy(model, roster.templates, labels, views)
+            drop_unsuited_check(fitted)
             if not calibrate:
                 return cls(roster, fitted, None, raw=True), []
             scale, rows, strangers = calibration.calibrate(fitted)

@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
+from ..models import QFace
 from ..models.base import Prior, Recogniser
+from ..nn import FaceCheck
 
 GAIN_TOLERANCE = 1e-5
 
@@ -18,6 +20,17 @@ def trusted_prior(model: Recogniser) -> Prior | None:
     default = _default(kind)  # type: ignore[arg-type]
     unchanged = default is not None and _stages(model) == _stages(default)
     return model.prior() if default and unchanged and _same_gains(model, default) else None
+
+
+def drop_unsuited_check(model: Recogniser) -> None:
+    """Take the default face check out of a fitted ``QFace`` whose prior does not hold.
+
+    The check's constants were fitted to the default stages, and it spreads impostors' scores so
+    widely that a tail with no prior would name almost nobody.
+    """
+    default_check = isinstance(model, QFace) and repr(model.check) == repr(FaceCheck())
+    if default_check and trusted_prior(model) is None:
+        model.check = None  # type: ignore[assignment]
 
 
 @functools.cache

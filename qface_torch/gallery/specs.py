@@ -126,9 +126,10 @@ def relocated(spec: Spec, supplied: Sequence[Supplied]) -> Spec:
 
 def essentials(module: nn.Module) -> Spec:
     """The spec of ``module``, less the settings that change no template."""
+    harmless = ("min_face", "path", "longer_side", "check")
 
     def kept(spec: Spec) -> Spec:
-        settings = {k: v for k, v in spec.items() if k not in ("min_face", "path", "longer_side")}
+        settings = {k: v for k, v in spec.items() if k not in harmless}
         return {k: kept(v) if _is_spec(v) else v for k, v in settings.items()}
 
     return kept(describe(module))

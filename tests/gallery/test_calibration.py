@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import torch
 
-from qface_torch import QFaceWarning
+from qface_torch import Gallery, QFaceWarning
 from qface_torch.gallery import calibration, misfiles
 from qface_torch.gallery.tails import Estimator, Impostors
 from qface_torch.models import Embedding, QFace
 from qface_torch.models.base import Prior
-from qface_torch.nn import OrientedGradients
+from qface_torch.nn import Homomorphic, OrientedGradients
 
 # How to draw scores, and the share of them above x.
 SHAPES = {
@@ -96,6 +96,22 @@ def test_a_changed_model_with_too_few_people_names_nobody(orl, gallery_of):
     with pytest.warns(QFaceWarning, match="names nobody"):
         (found,) = gallery.identify(orl[0, 0])
     assert (found.person, found.best_match) == (None, "p00")
+
+
+@pytest.mark.parametrize(
+    "change", [{"features": OrientedGradients(pooling=3.0)}, {"preprocess": Homomorphic()}]
+)
+def test_a_changed_model_still_names_its_people(change, orl, gallery_of, tmp_path):
+    gallery = gallery_of(range(20), model=QFace(**change))
+    gallery.save(tmp_path / "team.qface")
+    loaded = Gallery.load(tmp_path / "team.qface")
+    found, false = rates(loaded, orl, range(20))
+    assert found >= 0.8
+    assert false <= 0.05
+    (before,), (after,) = (one.identify(orl[1, 7]) for one in (gallery, loaded))
+    assert before.score == pytest.approx(after.score)
+    loaded.merge(gallery_of([20], model=QFace(**change)))
+    assert len(loaded.people) == 21
 
 
 @pytest.mark.parametrize("checked_in_full", [200, 20])
