@@ -22,6 +22,7 @@ UPRIGHT_LEAD = 0.01  # what another way up must beat the given one by, in confid
 LARGEST = 330  # pixels across the largest face that the network finds
 WELL_SEEN = (48, 150)  # and the sizes at which its landmarks are at their best
 CROP_SHAPES = (0.6, 1.25)  # the least and the most width over height of a crop of one face
+CROP_FACES_ACROSS = 10  # the loosest picture that is still taken as one face
 FILLS = 0.8  # the share of its width that the face of a tight crop takes
 
 
@@ -69,8 +70,9 @@ class YuNet(Detector):
 
     def in_crop(self, pixels: np.ndarray) -> Face | None:
         """The face of a picture that is all one upright face, loosely or tightly cut."""
-        faces = self._confirmed(pixels, views.overview(pixels, PROPOSAL))
-        faces = _or_tight(faces, pixels, 0, EXPECTED)
+        zoom = self.resolution / max(SMALLEST, min(pixels.shape[:2]) / CROP_FACES_ACROSS)
+        faces = self._search(pixels, brightened(views.resized(pixels, zoom)), zoom, 0)
+        faces = faces or _or_tight([], pixels, 0, EXPECTED)
         return max(faces, key=lambda face: face.size, default=None)
 
     def _search(
