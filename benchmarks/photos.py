@@ -51,7 +51,9 @@ def write_inputs(samples: Sequence[Sample], folder: Path) -> dict[str, list[Path
     small = [folder / f"{number}.jpg" for number in range(len(spread))]
     for sample, path in zip(spread, small, strict=True):
         photo(sample, (640, 480)).save(path, quality=90)
-    with_grain(photo(spread[0], (4000, 3000))).save(folder / "large.jpg", quality=90)
+    # At a picture's own size, OpenCV finds no face over some 400 pixels, so this one stands back.
+    large = Image.fromarray(np.pad(photo(spread[0], (1000, 750)), ((1125,), (1500,), (0,)), "edge"))
+    with_grain(large).save(folder / "large.jpg", quality=90)
     group = Image.new("RGB", (1920, 1080))
     for place, sample in enumerate(spread[:GROUP]):
         middle = photo(sample, (320, 240)).crop((40, 12, 280, 228))

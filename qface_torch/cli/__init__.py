@@ -1,5 +1,7 @@
 """The ``qface`` command."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -10,6 +12,8 @@ from .arguments import JOBS, parse
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Run one command, and exit with its status."""
+    if argv is None:  # the process ends with the command, and need not sweep torch's objects then
+        atexit.register(gc.freeze)
     argv = sys.argv[1:] if argv is None else list(argv)
     _set_streams()
     if sys.path[0] != "":

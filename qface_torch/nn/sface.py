@@ -22,7 +22,8 @@ BLOCKS = range(2, 15)  # each a depthwise and a pointwise convolution, after the
 PRECISION_VARIABLE = "QFACE_PRECISION"
 # The first layers' maps are large, so a few faces at a time keep them in the processor's cache.
 EARLY_LAYERS = 8
-EARLY_FACES = 4
+EARLY_FACES = {torch.bfloat16: 4, torch.float32: 2}
+FACES_AT_ONCE = {torch.bfloat16: 32, torch.float32: 16}
 
 
 class FrozenNorm(nn.Module):
@@ -114,7 +115,8 @@ class SFaceNetwork(Stage):
         if plain or maps.dtype != torch.float32:
             maps = self.map_norm(self.layers(maps))
             return self.vector_norm(F.linear(maps.flatten(1), self.weight, self.bias))
-        return self._quickly(maps, fastest_dtype())
+        dtype = fastest_dtype()
+        return torch.cat([self._quickly(some, dtype) for some in maps.split(FACES_AT_ONCE[dtype])])
 
     def is_as_published(self) -> bool:
         """Whether no weight has been trained, so that a file need not hold any."""
@@ -133,7 +135,7 @@ class SFaceNetwork(Stage):
             derived[dtype] = self._folded(dtype)
         layers, weight, bias = derived[dtype]
         maps = maps.to(dtype, memory_format=torch.channels_last)
-        early = [_through(layers[:EARLY_LAYERS], few) for few in maps.split(EARLY_FACES)]
+        early = [_through(layers[:EARLY_LAYERS], few) for few in maps.split(EARLY_FACES[dtype])]
         maps = _through(layers[EARLY_LAYERS:], torch.cat(early) if len(early) > 1 else early[0])
         return F.linear(maps.flatten(1), weight).float() + bias
 
