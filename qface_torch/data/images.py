@@ -248,8 +248,11 @@ def _from_array(array: np.ndarray, request: _Request) -> Picture:
     request.admit((width, height))
     require(array.size, f"{width}×{height} pixels is empty")
     array = eight_bit(array)
-    if array.shape[2:] == (3,) and min(height, width) < 2 * request.least_side((height, width)):
-        return Picture(np.ascontiguousarray(array))  # as it is wanted already: no copy
+    if array.shape[2:] != (4,) and min(height, width) < 2 * request.least_side((height, width)):
+        array = np.ascontiguousarray(array)  # nothing to shrink or flatten, so no need of Pillow
+        return Picture(
+            array if array.shape[2:] == (3,) else cv2.cvtColor(array, cv2.COLOR_GRAY2RGB)
+        )
     image = Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
     return _from_pillow(image, request, image.size)
 

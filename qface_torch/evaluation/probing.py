@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+import torch
 from torch import Tensor
 
 from ..data.images import BlankImage, Picture
@@ -37,7 +38,8 @@ def probe(
                     _require_unseen(sample, pictures[place], enrolled, seen)
         start = time.perf_counter()
         crops = _subjects(pipeline, batch, pictures)
-        scores = index.scores(pipeline.encode(list(crops.values())))
+        with torch.inference_mode():
+            scores = index.scores(pipeline.encode(list(crops.values())))
         answers = index.decide(scores, threshold)
         seconds += time.perf_counter() - start
         found = dict(zip(crops, zip(scores, answers, strict=True), strict=True))

@@ -130,5 +130,6 @@ class Index:
     def _closest_photo(self, template: np.ndarray, label: int) -> str:
         order, starts, templates = self._rows_by_person
         rows = order[starts[label] : starts[label + 1]]
-        gaps = (templates[rows] - template).reshape(len(rows), -1)
-        return self.roster.photos[rows[np.einsum("ij,ij->i", gaps, gaps).argmin()]].name
+        gaps = templates[rows].astype(template.dtype).reshape(len(rows), -1)
+        gaps -= template.ravel()
+        return self.roster.photos[rows[np.argmin([gap @ gap for gap in gaps])]].name

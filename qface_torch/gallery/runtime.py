@@ -53,7 +53,7 @@ def inference() -> Iterator[None]:
     _reuse_freed_memory()
     elsewhere = torch.empty(0).device.type != "cpu"
     with (
-        torch.no_grad(),
+        torch.no_grad() if torch.is_grad_enabled() else nullcontext(),
         torch.device("cpu") if elsewhere else nullcontext(),
         torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext(),
     ):

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import torch
+
 from ..data.samples import Sample
 from ..detection import framing
 from ..errors import QFaceError, warn
@@ -45,6 +47,7 @@ class Snapshot:
                     self._explain_framing(sample, one[0])
                 yield answers
 
+    @torch.inference_mode()  # no tensor leaves it, and small ones are then handled much sooner
     def answer(self, crops: list[Crop], top: int = 1, claim: str | None = None) -> list[Match]:
         """A match for each of the pipeline's ``crops``."""
         return [
