@@ -187,7 +187,7 @@ def draw(file: Path) -> None:
         axes.annotate(
             name,
             (milliseconds, errors),
-            (5, -9 if name in (*MODELS, "Eigenfaces") else 3),
+            (5, -9 if name in ("flda_ffnn", "quaternion_fuzzy", "Eigenfaces") else 3),
             textcoords="offset points",
             fontsize=9,
         )
