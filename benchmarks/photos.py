@@ -52,7 +52,8 @@ def write_inputs(samples: Sequence[Sample], folder: Path) -> dict[str, list[Path
     for sample, path in zip(spread, small, strict=True):
         photo(sample, (640, 480)).save(path, quality=90)
     # At a picture's own size, OpenCV finds no face over some 400 pixels, so this one stands back.
-    large = Image.fromarray(np.pad(photo(spread[0], (1000, 750)), ((1125,), (1500,), (0,)), "edge"))
+    centre = np.array(photo(spread[0], (1000, 750)))
+    large = Image.fromarray(np.pad(centre, ((1125, 1125), (1500, 1500), (0, 0)), "edge"))
     with_grain(large).save(folder / "large.jpg", quality=90)
     group = Image.new("RGB", (1920, 1080))
     for place, sample in enumerate(spread[:GROUP]):
