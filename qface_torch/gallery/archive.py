@@ -24,6 +24,7 @@ from .state import Learned, State
 from .storage import Contents
 
 MODEL = "model."  # begins the name of each tensor of the model's state
+SAME_FRAMING = 1.05  # a ratio of sizes, well within how much a detector's boxes vary
 DISAGREE = "is damaged: its names, photos and templates do not agree; enrol its people again"
 
 
@@ -80,6 +81,11 @@ def require_alike(ours: Pipeline, theirs: Pipeline) -> None:
         first, second = (spec["_target_"].rpartition(".")[2] for spec in (a, b))
         how = f"{first} and {second}" if first != second else f"{first} with other settings"
         require(a == b, f"the galleries have different {stage}s ({how}), so their templates differ")
+    margins = [getattr(one.aligner, "margin", 1) for one in (ours, theirs)]
+    require(
+        max(margins) <= SAME_FRAMING * min(margins),
+        "the galleries' aligners have different margins, so their templates differ",
+    )
     require(
         fingerprints.encodes_alike(ours.model, fingerprints.test_template(theirs.model)),
         "the galleries' models have different weights, so their templates differ",

@@ -125,8 +125,8 @@ def relocated(spec: Spec, supplied: Sequence[Supplied]) -> Spec:
 
 
 def essentials(module: nn.Module) -> Spec:
-    """The spec of ``module``, less the settings that change no template."""
-    harmless = ("min_face", "path", "longer_side", "check")
+    """The spec of ``module``, less the settings that change no template, or only its framing."""
+    harmless = ("min_face", "path", "longer_side", "check", "margin")
 
     def kept(spec: Spec) -> Spec:
         settings = {k: v for k, v in spec.items() if k not in harmless}

@@ -12,6 +12,7 @@ from torchvision.models import get_model
 from torchvision.transforms.v2.functional import normalize
 
 from qface_torch import Gallery, QFaceError, models, nn
+from qface_torch.detection import HeadAligner
 from qface_torch.gallery import migration, records, specs, storage
 from qface_torch.gallery.roster import Photo
 
@@ -138,3 +139,10 @@ def test_format_1_takes_its_own_detector_even_after_a_save_without_it(tmp_path):
     Gallery.load(file, stages=[mine]).save(file)
     with pytest.raises(QFaceError, match="needs the detector mine"):
         Gallery.load(file)
+
+
+def test_a_gallery_of_format_1_merges_with_a_new_one_unless_it_is_framed_otherwise(gallery_of):
+    old = Gallery.load(FIXTURES / "format-1-qface.qface")
+    assert len(old.merge(gallery_of([9], photos=1)).added) == 1
+    with pytest.raises(QFaceError, match="different margins"):
+        old.merge(gallery_of([8], photos=1, aligner=HeadAligner(0.9)))
