@@ -1,4 +1,4 @@
-"""New files that hold faces or names: they replace nothing, and are for their owner alone."""
+"""Files that hold faces or names, and so are for their owner alone; and free paths for them."""
 
 import itertools
 import os
@@ -12,6 +12,13 @@ OWNER_ONLY = 0o600
 def create_private(file: Path) -> BinaryIO:
     """Open a ``file`` that does not exist yet. Nobody else can open it, even for a moment."""
     return open(file, "xb", opener=lambda name, flags: os.open(name, flags, OWNER_ONLY))
+
+
+def write_private(file: Path, data: bytes) -> None:
+    """Write ``file`` anew, so that nobody else can open it even for a moment."""
+    file.unlink(missing_ok=True)  # an earlier file would keep its mode
+    with create_private(file) as stream:
+        stream.write(data)
 
 
 def free_path(wanted: Path) -> Path:

@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ..new_files import write_private
 from ..text import printable
 from . import plots
-from .files import write_private
 from .tables import Estimate, Rows, percent
 
 CSS_PIXELS_PER_INCH = 96

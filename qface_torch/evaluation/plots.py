@@ -11,8 +11,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from ..new_files import write_private
 from ..text import printable
-from .files import write_private
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE = "#0072b2"

@@ -1,9 +1,12 @@
 """Answers as plain rows, which the command line and the service both give."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from ..errors import QFaceError
 from .matches import Match
+from .roster import Photo
 
 Row = dict[str, Any]
 
@@ -36,3 +39,11 @@ def rows_for(
         if top > 1:
             rows[-1]["candidates"] = [candidate._asdict() for candidate in match.candidates]
     return rows or [blank | {"status": "no_face"}]
+
+
+def people_rows(photos: Iterable[Photo], each_photo: bool) -> list[Row]:
+    """Who is enrolled, sorted: a row for each person or, with ``each_photo``, for each photo."""
+    if each_photo:
+        return [{"person": p.person, "photo": p.name, "id": p.digest} for p in sorted(photos)]
+    counts = Counter(photo.person for photo in photos)
+    return [{"person": person, "photos": count} for person, count in sorted(counts.items())]

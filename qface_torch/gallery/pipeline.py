@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -149,9 +149,7 @@ class Pipeline:
         if self.model.alignment == "landmarks":  # which make a crop and a photo alike
             return replace(self, kind="photos")
         voters = samples[:: math.ceil(len(samples) / KIND_SAMPLE)]
-        votes = [
-            vote for vote in attempt_each(self._is_crop, voters, False) if vote in (True, False)
-        ]
+        votes = attempt_each(self._is_crop, voters, False)  # an unreadable one counts for neither
         lead = votes.count(True) - votes.count(False)
         # A whole scene enrolled as a crop would match anyone in front of the same wall.
         require(
@@ -163,10 +161,13 @@ class Pipeline:
 
     def looking_for(self, min_face: int | None) -> "Pipeline":
         """This pipeline, finding faces down to ``min_face`` pixels. None changes nothing."""
-        if min_face is None:
-            return self
+        return self if min_face is None else self.detecting_with(min_face=min_face)
+
+    def detecting_with(self, **settings: Any) -> "Pipeline":
+        """This pipeline, with a copy of its detector that has these ``settings``."""
         detector = clone(self.detector)
-        detector.min_face = min_face
+        for name, value in settings.items():
+            setattr(detector, name, value)
         check_settings(detector)
         return replace(self, detector=detector)
 

@@ -1,7 +1,7 @@
 """A gallery as one question sees it, whatever is enrolled or removed meanwhile."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -33,19 +33,25 @@ class Snapshot:
         pipeline = self.pipeline
         for batch in batches(samples, pipeline.model.batch_size):
             found = pipeline.map(pipeline.crops, batch)
-            crops = [crop for one in found if isinstance(one, list) for crop in one]
-            matches = iter(self.answer(crops, top, claim))
-            for sample, one in zip(batch, found, strict=True):
+            each = self.answer_each(found, top, claim)
+            for sample, one, answers in zip(batch, found, each, strict=True):
                 if isinstance(one, QFaceError):
                     yield one
                     continue
-                answers = [next(matches) for _ in one]
                 if any(math.isnan(match.score) for match in answers):
                     yield undefined(sample.name)
                     continue
                 if claim is None and one and not any(match.person for match in answers):
                     self._explain_framing(sample, one[0])
                 yield answers
+
+    def answer_each(
+        self, found: Sequence[list[Crop] | Exception], top: int = 1, claim: str | None = None
+    ) -> list[list[Match]]:
+        """The matches for each picture's crops, encoded together. One that failed has none."""
+        pictures = [crops if isinstance(crops, list) else [] for crops in found]
+        matches = iter(self.answer([crop for crops in pictures for crop in crops], top, claim))
+        return [[next(matches) for _ in crops] for crops in pictures]
 
     @torch.inference_mode()  # no tensor leaves it, and small ones are then handled much sooner
     def answer(self, crops: list[Crop], top: int = 1, claim: str | None = None) -> list[Match]:

@@ -44,7 +44,7 @@ def new_pipeline(
         chosen = forget(choose_model(model)).float().eval()
     by_landmarks = chosen.alignment == "landmarks"
     finder = finder or (YuNet() if by_landmarks else Cascades())
-    aligner = aligner or (LandmarkAligner() if by_landmarks else HeadAligner(chosen.head_margin))
+    aligner = aligner or (LandmarkAligner() if by_landmarks else HeadAligner(chosen.crop_margin))
     return Pipeline(finder, aligner, chosen, kind, guessed=kind is None)
 
 

@@ -55,7 +55,7 @@ class Recogniser(Stage):
 
     batch_size: ClassVar[int] = 32
     max_photos: ClassVar[int] = 5000
-    head_margin: ClassVar[float] = 1.3  # the width of a head's crop, in face boxes
+    crop_margin: ClassVar[float] = 1.3  # the width of a head's crop, in face boxes
     # Stages that ``learn`` never changes, so that every fit can share one copy of them.
     fixed_stages: ClassVar[tuple[str, ...]] = ()
 

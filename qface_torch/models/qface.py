@@ -80,7 +80,7 @@ class QFace(Recogniser):
     fine_anchors: Tensor = fitted(saved=False)
 
     max_photos = 200_000
-    head_margin = 1.27  # a little less background helps on cluttered photos
+    crop_margin = 1.27  # a little less background helps on cluttered photos
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import re
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Annotated
@@ -11,7 +10,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from ..gallery import Gallery
-from ..gallery.answers import Row
+from ..gallery.answers import Row, people_rows
 from ..text import person_name
 from . import changes, schemas
 from .batching import Batcher
@@ -62,11 +61,7 @@ def api(served: ServedGallery, limits: Limits, defaults: Question, workers: int)
     @router.get("/people", response_model=list[schemas.Enrolled] | list[schemas.EnrolledPhoto])
     def people(photos: Annotated[bool, Query(description="List every photo")] = False) -> Json:
         """Who is enrolled."""
-        enrolled = sorted(served.current().photos)
-        if photos:
-            return Json([{"person": p.person, "photo": p.name, "id": p.digest} for p in enrolled])
-        counts = Counter(photo.person for photo in enrolled)
-        return Json([{"person": person, "photos": count} for person, count in counts.items()])
+        return Json(people_rows(served.current().photos, photos))
 
     @router.delete("/people", response_model=schemas.Removed)
     async def remove(options: Annotated[schemas.RemoveOptions, Query()]) -> Json:

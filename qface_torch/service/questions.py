@@ -40,13 +40,12 @@ def answer(gallery: Gallery, question: Question, samples: Iterable[Sample]) -> l
         fpir=question.fpir, threshold=question.threshold, min_face=question.min_face
     )
     found = [(sample.name, _attempt(snapshot.pipeline.crops, sample)) for sample in samples]
-    all_crops = [crop for _, crops in found if isinstance(crops, list) for crop in crops]
-    matches = iter(snapshot.answer(all_crops, question.top, claim))
+    each = snapshot.answer_each([crops for _, crops in found], question.top, claim)
     return [
-        rows_for(name, [next(matches) for _ in crops], snapshot.threshold, question.top, claim)
+        rows_for(name, matches, snapshot.threshold, question.top, claim)
         if isinstance(crops, list)
         else crops
-        for name, crops in found
+        for (name, crops), matches in zip(found, each, strict=True)
     ]
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ..drawing import Label, draw
 from ..errors import QFaceError, require
-from ..new_files import create_private
+from ..new_files import write_private
 from .footage import Footage, Frame
 from .tracks import Track
 
@@ -78,8 +78,7 @@ class Annotator:
         self._encode(picture)
 
     def _open(self, width: int, height: int) -> None:
-        self.path.unlink(missing_ok=True)  # an earlier file would keep its mode
-        create_private(self.path).close()
+        write_private(self.path, b"")
         self.container = av.open(f"file:{self.path}", "w", options=self.options)
         self.video = self.container.add_stream("libx264", self.rate, ENCODER)
         self.video.width = width + width % 2  # as its colour, at half the resolution, needs

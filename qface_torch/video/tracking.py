@@ -8,14 +8,12 @@ never does.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from ..data.images import Picture
 from ..detection import Face, YuNet
 from ..gallery import Pipeline, Snapshot
-from ..nn.stage import clone
 from . import motion
 from .appearances import Appearance
 from .evidence import Evidence, Scored, Tries
@@ -39,9 +37,7 @@ def upright_only(pipeline: Pipeline) -> Pipeline:
     """``pipeline`` without the search for faces on their side, since frames are upright."""
     if not isinstance(pipeline.detector, YuNet):
         return pipeline
-    detector = clone(pipeline.detector)
-    detector.sideways = False
-    return replace(pipeline, detector=detector)
+    return pipeline.detecting_with(sideways=False)
 
 
 class Tracker:

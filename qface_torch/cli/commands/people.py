@@ -1,10 +1,10 @@
 """``qface list``, ``remove``, ``rename`` and ``merge``: who is in a gallery."""
 
-from collections import Counter
 from pathlib import Path
 
 from ...console import say
 from ...gallery import Gallery
+from ...gallery.answers import people_rows
 from ...text import printable
 from .. import options
 from ..options import Arguments, Commands
@@ -42,9 +42,7 @@ def register(commands: Commands) -> None:
 def list_people(arguments: Arguments) -> int:
     gallery = options.load_gallery(arguments)
     columns = ["person", "photo", "id"] if arguments.photos else ["person", "photos"]
-    counts = Counter(photo.person for photo in gallery.photos)
-    table = sorted([p[:3] for p in gallery.photos] if arguments.photos else counts.items())
-    print_rows((dict(zip(columns, row, strict=True)) for row in table), arguments.format, columns)
+    print_rows(people_rows(gallery.photos, arguments.photos), arguments.format, columns)
     if arguments.format == "table":
         model = type(gallery.pipeline.model).__name__
         say(f"{summary(gallery)} Its model is {model}. {KINDS.get(gallery.kind or '', '')}")
