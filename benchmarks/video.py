@@ -65,7 +65,8 @@ def join(clips: Clips, file: Path) -> list[tuple[float, float, str]]:
             with av.open(str(path)) as clip:
                 for picture in clip.decode(video=0):
                     if not count:
-                        video.width, video.height = picture.width, picture.height
+                        codec = video.codec_context
+                        codec.width, codec.height = picture.width, picture.height
                     pixels = picture.to_ndarray(format="rgb24")
                     joined.mux(video.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
                     count += 1

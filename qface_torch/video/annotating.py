@@ -81,9 +81,10 @@ class Annotator:
         write_private(self.path, b"")
         self.container = av.open(f"file:{self.path}", "w", options=self.options)
         self.video = self.container.add_stream("libx264", self.rate, ENCODER)
-        self.video.width = width + width % 2  # as its colour, at half the resolution, needs
-        self.video.height = height + height % 2
-        self.video.codec_context.time_base = TICK
+        codec = self.video.codec_context
+        codec.width = width + width % 2  # as its colour, at half the resolution, needs
+        codec.height = height + height % 2
+        codec.time_base = TICK
 
     def _encode(self, picture: Any) -> None:
         try:

@@ -22,6 +22,8 @@ TIMEOUT = 5.0  # seconds of silence after which a stream counts as lost
 PROBE = 100_000  # microseconds of a stream that FFmpeg studies before it gives a frame
 SHORTFALL = 0.2  # seconds by which a whole file may end before its stated length
 LARGEST_STEP = 1.0  # seconds between a stream's frames, beyond which its clock has jumped
+# A tag need not be UTF-8. PyAV 19 allows that, and has dropped the option that asked for it.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 TEXT_FORMATS = ("tty", "bin", "xbin", "adf", "idf")  # which FFmpeg would draw as a video
 
 
@@ -36,7 +38,7 @@ def open_file(path: Path) -> Footage:
     require(os.access(path, os.R_OK), f"{path}: Permission denied")
     try:
         # The prefix keeps FFmpeg from taking a colon in the name for a protocol.
-        container = av.open(f"file:{path}", metadata_errors="ignore")
+        container = av.open(f"file:{path}", **ANY_TAGS)
     except av.FFmpegError:
         raise QFaceError(f"{path}: is not a video, or is cut off before its index") from None
     return _Decoder(container, str(path)).recording()
@@ -50,7 +52,7 @@ def open_url(url: str) -> Footage:
     options = {"analyzeduration": str(PROBE), "fpsprobesize": "0", "rtsp_flags": "prefer_tcp"}
     try:
         container = av.open(
-            f"{scheme.lower()}://{rest}", options=options, timeout=TIMEOUT, metadata_errors="ignore"
+            f"{scheme.lower()}://{rest}", options=options, timeout=TIMEOUT, **ANY_TAGS
         )
     except av.FFmpegError as error:  # whose own message has the whole address
         cause = "no answer" if isinstance(error, av.ExitError) else error.strerror
@@ -77,7 +79,8 @@ class _Decoder:
         self.damaged = False
 
     def recording(self) -> Footage:
-        self.video.thread_type = "AUTO"  # quicker, but it holds frames back, so not for a stream
+        # Quicker, but it holds frames back, so not for a stream.
+        self.video.codec_context.thread_type = "AUTO"
         seconds = (self.container.duration or 0) / av.time_base
         if self.container.format.name == "avi":  # whose duration FFmpeg fits to what is left
             seconds = float(self.video.frames * self.video.time_base)

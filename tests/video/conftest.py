@@ -53,7 +53,7 @@ def film():
         with av.open(f"file:{path}", "w", options=options) as container:
             settings = {"preset": "ultrafast", "crf": "15", "g": "5"}
             video = container.add_stream("libx264", 10, settings)
-            video.height, video.width = frames[0].shape[:2]
+            video.codec_context.height, video.codec_context.width = frames[0].shape[:2]
             if rotation:
                 video.set_display_rotation(rotation)
             for frame in frames:
