@@ -3,18 +3,16 @@
 import hashlib
 import logging
 import os
-import threading
-from concurrent.futures import Future
+from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 
 from .errors import QFaceError, require
 
 FOLDER_VARIABLE = "QFACE_WEIGHTS"
-# Seconds for the hub's first answer: where the weights were asked for, and where they can be done
-# without, so that a machine with no network soon knows.
-PATIENCE = 20.0
-HASTE = 2.0
+# By name, since the hub's client has had more than one HTTP library under it.
+UNREACHABLE = {"OfflineModeIsEnabled", "ConnectError", "ConnectTimeout", "ProxyError"}
+TRY_LATER = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 ADVICE = (
     "connect to the internet, or run `qface download DIR` on a machine that is "
     f"and set {FOLDER_VARIABLE}=DIR"
@@ -22,7 +20,7 @@ ADVICE = (
 
 
 class WeightsUnavailable(QFaceError):
-    """The weights are not at hand, and cannot be fetched."""
+    """The hub is switched off, is unreachable or refuses, so another try would be no use."""
 
 
 class WeightsFile(NamedTuple):
@@ -46,11 +44,11 @@ SFACE = WeightsFile(
 _loaded: dict[tuple[WeightsFile, str], bytes] = {}  # by file and folder
 
 
-def contents(file: WeightsFile, patience: float = PATIENCE) -> bytes:
+def contents(file: WeightsFile) -> bytes:
     """The file's bytes, with its pinned hash. With ``QFACE_WEIGHTS``, nothing is fetched."""
     folder = os.environ.get(FOLDER_VARIABLE, "")
     if (file, folder) not in _loaded:
-        data = _from_folder(file, folder) if folder else _from_hub(file, ADVICE, patience)
+        data = _from_folder(file, folder) if folder else _from_hub(file, ADVICE)
         _loaded[file, folder] = data
     return _loaded[file, folder]
 
@@ -78,53 +76,52 @@ def _from_folder(file: WeightsFile, folder: str) -> bytes:
     if data := _verified(path, file):
         return data
     problem = "is damaged" if path.exists() else "is missing"
-    raise WeightsUnavailable(
-        f"{path}, in {FOLDER_VARIABLE}, {problem}; run `qface download {folder}`"
-    )
+    raise QFaceError(f"{path}, in {FOLDER_VARIABLE}, {problem}; run `qface download {folder}`")
 
 
-def _from_hub(file: WeightsFile, advice: str, patience: float = PATIENCE) -> bytes:
+def _from_hub(file: WeightsFile, advice: str) -> bytes:
+    """With the hub client's own cache, retries, time-outs and token."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(file.repository, file.name)
     if isinstance(cached, str) and (data := _verified(Path(cached), file)):
         return data
+    _require_hub(file, advice)
     log = logging.getLogger("huggingface_hub")  # which has a line for each of its retries
     level = log.level
     log.setLevel(logging.ERROR)
     try:
-        _reach_hub(file, patience)
-        path = Path(hf_hub_download(file.repository, file.name, force_download=True, token=False))
+        for again in False, True:  # the first may give a spoilt copy from the cache
+            path = hf_hub_download(file.repository, file.name, force_download=again)
+            if data := _verified(Path(path), file):
+                return data
     except Exception as error:  # the hub's client, and the libraries under it, raise many kinds
-        cause = (
-            (str(error.__cause__ or error).strip() or "no answer")
-            .splitlines()[0]
-            .split(". ")[0]
-            .rstrip(".")
-        )
-        raise WeightsUnavailable(f"cannot fetch {file.name} ({cause}); {advice}") from error
+        problem = f"cannot fetch {file.name} ({_cause(error)})"
+        raise QFaceError(f"{problem}; try again later, or {advice}") from error
     finally:
         log.setLevel(level)
-    if data := _verified(path, file):
-        return data
-    raise WeightsUnavailable(f"the download of {file.name} is damaged; try again, or {advice}")
+    raise QFaceError(f"the download of {file.name} is damaged; try again, or {advice}")
 
 
-def _reach_hub(file: WeightsFile, patience: float) -> None:
-    """Ask for the file's details. It is done in a thread, as no timeout covers a name's look-up."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+def _require_hub(file: WeightsFile, advice: str) -> None:
+    """Ask once, so that a machine with no network need not sit through the retries."""
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
-    answer: Future[object] = Future()
+    try:
+        url = hf_hub_url(file.repository, file.name)
+        get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+    except Exception as error:  # any other trouble may pass, and is left to the download
+        status = getattr(getattr(error, "response", None), "status_code", 0)
+        refused = 400 <= status < 500 and status not in TRY_LATER
+        if refused or type(error).__name__ in UNREACHABLE:
+            problem = f"cannot fetch {file.name} ({_cause(error)})"
+            raise WeightsUnavailable(f"{problem}; {advice}") from error
 
-    def ask() -> None:
-        try:
-            url = hf_hub_url(file.repository, file.name)
-            answer.set_result(get_hf_file_metadata(url, token=False, timeout=patience))
-        except Exception as error:
-            answer.set_exception(error)
 
-    threading.Thread(target=ask, daemon=True).start()
-    answer.result(patience)
+def _cause(error: BaseException) -> str:
+    """The first sentence of what went wrong."""
+    text = str(error.__cause__ or error).strip() or "no answer"
+    return text.splitlines()[0].split(". ")[0].rstrip(".")
 
 
 def _verified(path: Path, file: WeightsFile) -> bytes | None:

@@ -69,7 +69,7 @@ def choose_model(choice: ModelChoice) -> Recogniser:
 def _best_at_hand() -> Recogniser:
     try:
         for file in weights.YUNET, weights.SFACE:
-            weights.contents(file, weights.HASTE)
+            weights.contents(file)
         return SFace()
     except weights.WeightsUnavailable as error:
         warn(
