@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from . import telemetry
 from .errors import QFaceError, QFaceWarning
 from .everyday import group, same
 from .gallery import Gallery, Match
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from .video import Appearance
 
 __all__ = ["Appearance", "Gallery", "Match", "QFaceError", "QFaceWarning", "group", "rekey", "same"]
+
+telemetry.switch_off()  # nothing above imports those libraries; they are loaded at first use
 
 
 def __getattr__(name: str) -> Any:
