@@ -4,6 +4,7 @@ rich is imported late: a command that prints JSON to a pipe need not wait for it
 """
 
 import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -66,7 +67,10 @@ def track(items: Iterable[T], description: str, total: int, slow: bool = False) 
 
 @contextmanager
 def one_line_errors(status: int = 1) -> Iterator[None]:
-    """Show our warnings as single lines, and turn bad input into one line and exit ``status``."""
+    """Show our warnings as single lines, and turn bad input into one line and exit ``status``.
+
+    A crash keeps its traceback, and has that status too: to some commands, Python's 1 means "no".
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("always", QFaceWarning)
         warnings.filterwarnings("ignore", module=r"PIL\.")  # of metadata, or of a file we refuse
@@ -82,3 +86,8 @@ def one_line_errors(status: int = 1) -> Iterator[None]:
             raise SystemExit(status) from None
         except KeyboardInterrupt:
             raise SystemExit(130) from None
+        except Exception:
+            if status == 1:
+                raise
+            traceback.print_exc()
+            raise SystemExit(status) from None
