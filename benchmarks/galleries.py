@@ -87,6 +87,10 @@ class Encoder:
         templates = {n: t for n, p in enumerate(photos) if (t := self.seen[id(p)][1]) is not None}
         return torch.stack(list(templates.values())), torch.tensor(list(templates))
 
+    def sees(self, *photos: np.ndarray) -> bool:
+        """Whether a face was found in each of these, which it has been shown."""
+        return all(self.seen[id(photo)][1] is not None for photo in photos)
+
     def fitted(self, people: Sequence[Person]) -> Recogniser:
         """The model, fitted to ``people``. Each one's label is their place in the list."""
         templates, places = self([photo for person in people for photo in person.enrolled])

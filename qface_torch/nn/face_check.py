@@ -1,5 +1,7 @@
 """A second test of the best match, on the face alone."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -16,13 +18,27 @@ OVAL_HALF_WIDTH = 0.33
 TEMPERATURE = 0.02
 
 
+class Evidence(NamedTuple):
+    """What the check weighs, for each probe against its best person. Each is ``(B, 1)``."""
+
+    face: Tensor  # the peak within the oval
+    head: Tensor  # the peak of the whole crop
+    plainness: Tensor  # these three are means over the two pictures
+    energy: Tensor
+    symmetry: Tensor
+    rivals: Tensor  # (B, cohort): other people's face peaks
+    best_rival: Tensor  # the highest mean of face and head among other people
+
+
 class FaceCheck(Stage):
     """How much better a probe matches its best person than a stranger would, face first.
 
     Hair, a cap or a room can win a wide margin over everyone else enrolled. So a stranger's peaks
     are predicted here from the two pictures themselves, which holds when nobody else was
     photographed alike. The face must beat its prediction alone, and then with the whole head.
-    ``python -m benchmarks.scenes`` measures the result.
+
+    Where nobody else comes near the prediction, the margin over them is no test at all, and this
+    one stands alone. It is then stricter. ``python -m benchmarks.visitors`` fits by how much.
 
     Args:
         energy, symmetry: their weights in the prediction. Strong edges, and a full-face view,
@@ -31,6 +47,9 @@ class FaceCheck(Stage):
         slack: by how much another's peak may beat the prediction before it counts.
         rivalry: the share of the rest that is added to the prediction.
         face_margin, head_margin: by how much one stranger in a hundred beats each prediction.
+        peer_margin: another person who beats the head's prediction by this was photographed alike.
+        caution: the most that is asked in addition, as the best other person falls short of that.
+            It is less while the cohort is not full, since the margin then has stand-ins.
     """
 
     energy: NonNegative = 0.28
@@ -40,6 +59,8 @@ class FaceCheck(Stage):
     rivalry: Fraction = 0.67
     face_margin: float = 0.346
     head_margin: float = 0.104
+    peer_margin: float = 0.02
+    caution: NonNegative = 0.06
 
     def forward(
         self, parts: Tensor, labels: Tensor, person: Tensor, maps: Tensor, mirrored: Tensor
@@ -53,20 +74,33 @@ class FaceCheck(Stage):
             maps: ``(2 B, C, h, w)``: the probes, and then a reference of each one's best match.
             mirrored: the mirror images of ``maps``.
         """
-        faces = within_face(parts)
+        return self.surplus(self.evidence(parts, labels, person, maps, mirrored))
+
+    def evidence(
+        self, parts: Tensor, labels: Tensor, person: Tensor, maps: Tensor, mirrored: Tensor
+    ) -> Evidence:
+        faces, heads = within_face(parts), parts.mean((2, 3))
         theirs = labels == person
         weights = (faces.masked_fill(~theirs, -1) / TEMPERATURE).softmax(1)
         face = (weights * faces).sum(1, keepdim=True)
-        head = (weights * parts.mean((2, 3))).sum(1, keepdim=True)
+        head = (weights * heads).sum(1, keepdim=True)
         plainness, energy, symmetry = _traits(maps, mirrored).view(3, 2, -1, 1).mean(1)
+        rivals = self._rivals(faces, labels, theirs)
+        best_rival = (faces + heads).masked_fill(theirs, -2).amax(1, keepdim=True) / 2
+        return Evidence(face, head, plainness, energy, symmetry, rivals, best_rival)
+
+    def surplus(self, evidence: Evidence) -> Tensor:
+        face, head, plainness, energy, symmetry, rivals, best_rival = evidence
         frontal = self.symmetry * symmetry
 
         predicted = self.energy * energy + frontal
-        excess = (self._rivals(faces, labels, theirs) - predicted - self.slack).relu()
+        excess = (rivals - predicted - self.slack).relu()
         predicted = predicted + excess.sum(1, keepdim=True) * (self.rivalry / self.cohort)
         alone = face - predicted - self.face_margin
         together = face + head - 2 * (plainness + frontal + self.head_margin)
-        return torch.minimum(alone, together)
+        shortfall = plainness + frontal + self.peer_margin - best_rival
+        present = (rivals > -1).sum(1, keepdim=True) / self.cohort
+        return torch.minimum(alone, together - present * shortfall.clamp(0, self.caution))
 
     def _rivals(self, peaks: Tensor, labels: Tensor, theirs: Tensor) -> Tensor:
         """The highest peaks of other people, one each, or −1 where there are too few people."""
