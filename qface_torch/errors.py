@@ -7,6 +7,13 @@ class QFaceError(ValueError):
     """Bad input or an impossible setting. The message is one line that names the cause."""
 
 
+class UndefinedNumbers(QFaceError):
+    """A template or a score is not finite, as a user's own stage may make it."""
+
+    def __init__(self, message: str = "the model gave undefined numbers for a face") -> None:
+        super().__init__(message)
+
+
 class QFaceWarning(UserWarning):
     """Something that the user should look at, which did not stop the job."""
 

@@ -20,7 +20,7 @@ def annotate(
     photo: Sample, matches: Sequence[Match], folder: Path, claim: str | None = None
 ) -> Path:
     """Save ``photo`` with its ``matches`` drawn, under a name that ``folder`` does not hold yet."""
-    picture = photo.read(SIDE)
+    picture = photo.read(SIDE, matches[0].frame if matches else 0)
     image = Image.fromarray(picture.pixels)
     zoom = max(1, LEAST_WIDTH / image.width)
     image = image.resize((round(zoom * image.width), round(zoom * image.height)))

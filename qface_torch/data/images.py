@@ -3,8 +3,9 @@
 import hashlib
 import importlib.util
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -13,11 +14,13 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 from torch import Tensor
 
 from ..errors import QFaceError, require
+from . import raw
 from .colours import eight_bit, flattened, srgb_transform
 from .orientation import SIDEWAYS, TURNS, orientation
 
@@ -31,9 +34,12 @@ MAX_STREAM_BYTES = 4 * MAX_PIXELS  # the largest picture, uncompressed and with 
 BLOCK_BYTES = 1 << 20
 MIN_SIDE = 16
 DRAFT_SIDE = 360
-PHOTO_SUFFIXES = frozenset(
+PHOTO_SUFFIXES = raw.SUFFIXES | frozenset(
     ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
+ANIMATED = ("AVIF", "GIF", "PNG", "WEBP")
+MOST_PAGES = 1000
+NOT_A_PAGE = 0b101  # a TIFF's flags for a smaller copy of a picture, and for its mask
 HEIC_HINT = " (HEIC photos need the extra: pip install '.[heic]')"
 
 if importlib.util.find_spec("pillow_heif"):
@@ -50,19 +56,30 @@ class Picture:
     """Upright ``(H, W, 3)`` uint8 sRGB pixels, at ``scale`` times the size of their source.
 
     ``source_size`` is the source's height and width, which a rounded shape and ``scale`` only
-    approach. ``unconverted`` is the picture before a colour profile changed it, if one did.
+    approach. ``unconverted`` is the picture before a colour profile changed it, if one did. It
+    is number ``frame``, from 0, of the ``frames`` in its file.
     """
 
     pixels: np.ndarray
     scale: float = 1.0
     source_size: tuple[int, int] | None = None
     unconverted: Image.Image | None = field(default=None, repr=False)
+    frame: int = 0
+    frames: int = 1
 
     @property
     def size(self) -> tuple[int, int]:
         """The height and width of the upright source."""
         height, width = self.pixels.shape[:2]
         return self.source_size or (round(height / self.scale), round(width / self.scale))
+
+    @property
+    def is_blank(self) -> bool:
+        return _is_flat(self.pixels[len(self.pixels) // 2]) and _is_flat(self.pixels)
+
+    def require_content(self, name: str) -> None:
+        if self.is_blank:
+            raise BlankImage(f"{name}: is blank, one flat colour")
 
     def digest(self) -> str:
         """What identifies a photo, whatever its file is called and whichever profile it names."""
@@ -95,6 +112,7 @@ def read_image(
     name: str = "",
     max_pixels: int = MAX_PIXELS,
     to_srgb: bool = True,
+    frame: int = 0,
 ) -> Picture:
     """Decode ``source``, set it upright and convert it to sRGB.
 
@@ -106,6 +124,7 @@ def read_image(
         name: What errors call the image.
         max_pixels: A larger image is refused, before it is decoded. At most ``MAX_PIXELS``.
         to_srgb: Whether to honour a colour profile. The digest is the same either way.
+        frame: Which picture to take, from 0, if the file has several.
 
     >>> picture = read_image(np.eye(800), side=200)
     >>> picture.pixels.shape, picture.scale, picture.size
@@ -114,7 +133,7 @@ def read_image(
     name = name or source_name(source)
     max_pixels = min(max_pixels, MAX_PIXELS)
     try:
-        picture = _decode(source, _Request(side, max_pixels, to_srgb))
+        picture = _decode(source, _Request(side, max_pixels, to_srgb, frame, name))
         height, width = picture.pixels.shape[:2]
         require(
             min(height, width) >= MIN_SIDE,
@@ -128,8 +147,8 @@ def read_image(
     except Exception as error:  # Pillow's many decoders raise many kinds on a damaged file
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise QFaceError(f"{name}: {cause}") from error
-    if _is_flat(picture.pixels[height // 2]) and _is_flat(picture.pixels):
-        raise BlankImage(f"{name}: is blank, one flat colour")
+    if picture.frames == 1:  # an animation may begin with a blank
+        picture.require_content(name)
     return picture
 
 
@@ -163,6 +182,8 @@ class _Request(NamedTuple):
     side: Side
     max_pixels: int
     to_srgb: bool
+    frame: int
+    name: str
 
     def least_side(self, size: tuple[int, int]) -> int:
         return self.side(*size) if callable(self.side) else self.side
@@ -206,12 +227,47 @@ def _decode(source: Source, request: _Request) -> Picture:
 
 
 def _from_file(file: IO[bytes], request: _Request) -> Picture:
-    image = _open(file)
+    image = _unless_raw(file, request.name) or raw.developed(file, request.admit)
+    frames = _frames(image)
+    if frames:
+        image.seek(frames[request.frame])
     stored_size = image.size
     request.admit(stored_size)
     least = request.least_side(_upright_size(stored_size, orientation(image)))
     image.draft(None, (least, least))
-    return _from_pillow(image, request, stored_size)
+    picture = _from_pillow(image, request, stored_size)
+    return replace(picture, frame=request.frame, frames=len(frames) or 1)
+
+
+def _unless_raw(file: IO[bytes], name: str) -> Image.Image | None:
+    """The header of ``file``, or None if it is a camera's RAW file."""
+    named_raw = Path(name).suffix.lower() in raw.SUFFIXES
+    try:
+        image = _open(file)
+    except UnidentifiedImageError:
+        if named_raw:
+            return None
+        raise
+    if not isinstance(image, TiffImageFile):
+        return image
+    return (
+        None
+        if named_raw or ExifTags.Base.DNGVersion in image.tag_v2 or not _frames(image)
+        else image
+    )
+
+
+def _frames(image: Image.Image) -> Sequence[int]:
+    """Where the pictures of an animation or a TIFF are, less any thumbnails. Else it is empty."""
+    if not isinstance(image, TiffImageFile):
+        return range(image.n_frames if image.format in ANIMATED else 0)  # type: ignore[attr-defined]
+    pages = []
+    with suppress(Exception):  # a later page may be of a kind that Pillow fails on, in any way
+        for page in range(MOST_PAGES):
+            image.seek(page)
+            if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & NOT_A_PAGE:
+                pages.append(page)
+    return pages
 
 
 def _from_pillow(image: Image.Image, request: _Request, stored_size: tuple[int, int]) -> Picture:

@@ -1,7 +1,7 @@
 """One photo of one person, not yet read."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,12 +26,12 @@ class Sample:
     degrade: Callable[[np.ndarray], np.ndarray] | None = None
     box: tuple[int, int, int, int] | None = None
 
-    def read(self, side: Side = DRAFT_SIDE) -> Picture:
+    def read(self, side: Side = DRAFT_SIDE, frame: int = 0) -> Picture:
         if is_video(self.source):
             raise QFaceError(f"{self.name}: is a video, not a photo; see `qface watch --help`")
-        picture = read_image(self.source, side, self.name)
+        picture = read_image(self.source, side, self.name, frame=frame)
         if self.degrade:
-            return Picture(self.degrade(picture.pixels), picture.scale, picture.size)
+            return replace(picture, pixels=self.degrade(picture.pixels), unconverted=None)
         return picture
 
     def digests(self, picture: Picture | None = None) -> tuple[str, ...]:
@@ -43,7 +43,9 @@ class Sample:
         picture = picture or self.read()
         whole = picture
         if picture.scale < 1:
-            whole = read_image(self.source, MAX_PIXELS, self.name, to_srgb=False)
+            whole = read_image(
+                self.source, MAX_PIXELS, self.name, to_srgb=False, frame=picture.frame
+            )
         if min(whole.size) < 2 * DRAFT_SIDE:
             return (whole.digest(),)
-        return whole.digest(), self.read().digest()
+        return whole.digest(), self.read(frame=picture.frame).digest()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..data.images import frame
 from ..nn.stage import Part, Positive, Stage
-from .exposure import brightened
+from .exposure import brightened, brightness
 from .faces import Face
 from .landmarks import TEMPLATE, TEMPLATE_SIDE, average_landmarks, tight_face
 from .warps import Similarity
@@ -57,7 +57,8 @@ class HeadAligner(Aligner):
 class LandmarkAligner(Aligner):
     """The face, with its five landmarks brought to ArcFace's template by a similarity transform.
 
-    A dark face is brightened.
+    A dark face is brightened. What lies outside the picture is black, as in the networks' training:
+    any other fill is a feature that all tightly cropped faces would share.
 
     Args:
         landmarker: finds the landmarks of a face that came without any. With none, or where it
@@ -75,8 +76,9 @@ class LandmarkAligner(Aligner):
         left, top = ((side - min(size)) / 2 for side in size[::-1])
         template = [(left + zoom * x, top + zoom * y) for x, y in TEMPLATE]
         to_picture = Similarity.between(template, face.landmarks or average_landmarks(face))
-        view = brightened(to_picture.view(pixels, size, cv2.BORDER_REPLICATE))
-        return torch.from_numpy(view).permute(2, 0, 1)
+        view = to_picture.view(pixels, size, cv2.BORDER_CONSTANT)
+        not_black = cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)
+        return torch.from_numpy(brightened(view, brightness(view, not_black))).permute(2, 0, 1)
 
     def ready_made(self, pixels: np.ndarray, size: Size) -> Tensor:
         face = self.landmarker and self.landmarker.in_crop(pixels)

@@ -9,14 +9,14 @@ DIM = 100  # a mean brightness, of 255, below which a picture is brightened
 LEVELS = np.linspace(0, 1, 256)
 
 
-def brightness(pixels: np.ndarray) -> float:
-    """The mean of ``(H, W, 3)`` uint8 pixels."""
-    return sum(cv2.mean(pixels)) / 3
+def brightness(pixels: np.ndarray, mask: np.ndarray | None = None) -> float:
+    """The mean of ``(H, W, 3)`` uint8 pixels, or of those where ``mask`` is not 0."""
+    return sum(cv2.mean(pixels, mask)) / 3
 
 
-def brightened(pixels: np.ndarray, judged_by: np.ndarray | None = None) -> np.ndarray:
-    """``pixels`` under the gamma that takes their mean, or that of a part, up to ``DIM``."""
-    mean = max(brightness(pixels if judged_by is None else judged_by), 1)
+def brightened(pixels: np.ndarray, mean: float | None = None) -> np.ndarray:
+    """``pixels`` under the gamma that takes their brightness, or a part's ``mean``, to ``DIM``."""
+    mean = max(brightness(pixels) if mean is None else mean, 1)
     if mean >= DIM:
         return pixels
     gamma = math.log(DIM / 255) / math.log(mean / 255)

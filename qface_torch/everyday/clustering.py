@@ -61,13 +61,14 @@ def _groups(
     if not isinstance(model, Embedding):
         return groups_by_scores(comparer, templates, threshold, progress)
     vectors = vectors_of(model, templates)
+    crowdings = model.crowding(templates).cpu()
     if comparer.calibration is None:
-        links = VectorLinks(vectors, torch.zeros(len(vectors)))
+        links = VectorLinks(vectors, crowdings, torch.zeros(len(vectors)))
         return agglomerate(links, len(vectors), HIGHEST, threshold)
     cosine = comparer.calibration.raw_score
     cohort, people = _cohort(vectors, cosine(threshold))
     threshold += CROWD_COST * math.log10(max(people / CROWD, 1))
-    links = VectorLinks(vectors, _handicaps(vectors, cohort, cosine(USUAL_COMMONNESS)))
+    links = VectorLinks(vectors, crowdings, _handicaps(vectors, cohort, cosine(USUAL_COMMONNESS)))
     return agglomerate(links, len(vectors), HIGHEST, cosine(threshold))
 
 

@@ -11,25 +11,17 @@ from torch import Tensor
 from ..detection import Detect, kind_for
 from ..errors import require
 from ..gallery import Gallery, Index, Pipeline
-from ..gallery.calibration import (
-    Calibration,
-    calibrate,
-    impostor_rows,
-    require_sound_choice,
-    threshold_for,
-)
+from ..gallery.calibration import Calibration, impostor_rows, require_sound_choice, threshold_for
 from ..gallery.holdout import fitted_copy
+from ..gallery.pipeline import require_finite
 from ..gallery.priors import trusted_prior
 from ..gallery.runtime import inference
 from ..gallery.stages import DetectorChoice, ModelChoice, choose_detector, new_pipeline
-from ..gallery.tails import LEAST_SCALE
+from ..gallery.tails import LEAST_SCALE, prior_tail
 from ..models import Embedding, QFace, Recogniser, SFace
 
 GalleryChoice = Gallery | str | os.PathLike[str] | None
 
-# Two of London's people, the most alike of our sets, reach a cosine of 0.39 in one pair of 100,
-# and 0.50 in one of 1,000. A gallery's prior is more cautious: it is for a person's mean.
-SFACE_PAIRS = Calibration(location=0.17, scale=0.11 / math.log(10))
 FEWEST_PEOPLE = 15  # who make the hundred pairs that show where one in a hundred lies
 
 # Building SFace takes as long as ten photos do, so a loop over pairs builds it once.
@@ -102,11 +94,18 @@ class Comparer:
         """The scores ``(N,)`` of ``probes`` against a person who has the one ``reference``."""
         with inference():
             raw = _fitted_to(self.pipeline.model, reference).score(probes)
+        require_finite(raw)
         return self.calibrate(raw.cpu())[:, 0]
 
     def between(self, first: Tensor, second: Tensor) -> float:
         """The score of two templates, whichever comes first."""
         return float(self.against(first, second[None]) + self.against(second, first[None])) / 2
+
+    def lost_to_crowding(self, pair: Tensor) -> float:
+        """How much higher two templates would score, if they were not like many other faces."""
+        with inference():
+            lost = self.pipeline.model.crowding(pair).prod()
+        return float(self.calibrate(lost) - self.calibrate(0 * lost))
 
 
 def open_gallery(choice: GalleryChoice) -> Gallery | None:
@@ -123,9 +122,8 @@ def _own_calibration(model: Recogniser) -> Calibration | None:
     with inference():
         blank = torch.zeros(1, 3, *model.size, device=model.templates.device)
         fitted = _fitted_to(model, model.encode(blank)[0])
-        if trusted_prior(fitted) is None:
-            return None
-        return SFACE_PAIRS if isinstance(model, SFace) else calibrate(fitted)[0]
+        prior = trusted_prior(fitted) and fitted.pair_prior()
+    return prior and Calibration(*prior_tail(prior))
 
 
 def _calibration_from(index: Index) -> Calibration | None:
@@ -136,7 +134,8 @@ def _calibration_from(index: Index) -> Calibration | None:
     rows = impostor_rows(index.model)
     vectors, people = index.model.templates[rows], index.model.labels[rows]
     with inference():
-        cosines = (vectors @ vectors.T)[people[:, None] < people]
+        crowding = index.model.crowding(vectors)
+        cosines = (vectors @ vectors.T - crowding.outer(crowding))[people[:, None] < people]
     tenth, hundredth = np.quantile(cosines.cpu().numpy(), [0.9, 0.99]).tolist()
     decade = max(hundredth - tenth, LEAST_SCALE)
     return Calibration(tenth - decade, decade / math.log(10))

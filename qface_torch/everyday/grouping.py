@@ -35,11 +35,13 @@ class Member:
     Attributes:
         photo: its photo's place in the pile, from 0, once folders are opened.
         box: x, y, width and height, within the upright photo.
+        frame: which picture of an animation it is in, from 0.
     """
 
     photo: int
     box: Box
     sample: Sample = field(repr=False, compare=False)
+    frame: int = 0
 
     @property
     def path(self) -> str:
@@ -170,7 +172,7 @@ def _read(
         elif not encoded.crops:
             pile.faceless.append(encoded.sample)
         else:
-            faces += [Member(photo, crop.box, encoded.sample) for crop in encoded.crops]
+            faces += [Member(photo, c.box, encoded.sample, c.frame) for c in encoded.crops]
             templates.append(pipeline.model.compact(encoded.templates))
             require(len(faces) <= MAX_FACES, f"at most {MAX_FACES:,} faces are grouped at once")
     return faces, torch.cat(templates) if templates else pipeline.encode([])

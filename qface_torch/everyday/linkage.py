@@ -56,13 +56,14 @@ def best_above(table: sparse.coo_array, likeness: np.ndarray, bar: float) -> Pai
 class VectorLinks:
     """The mean cosine between two groups' unit ``vectors``, less each group's mean ``handicap``.
 
-    A group's best other is kept until either changes, so most pairs are multiplied only once.
+    Each pair's cosine loses the product of its ``crowdings``, as a model's score does. A group's
+    best other is kept until either changes, so most pairs are multiplied only once.
     """
 
-    def __init__(self, vectors: Tensor, handicaps: Tensor) -> None:
-        self._sums = torch.cat([vectors, handicaps[:, None]], 1)
+    def __init__(self, vectors: Tensor, crowdings: Tensor, handicaps: Tensor) -> None:
+        self._sums = torch.column_stack([vectors, crowdings, handicaps])
         self._sizes = torch.ones(len(vectors))
-        self._points = self._sums.clone()  # each group's scaled mean, and its handicap
+        self._points = self._sums.clone()  # each group's scaled mean and crowding, and its handicap
         self._groups = np.arange(len(vectors))
         self._likeness = np.full(len(vectors), np.inf, np.float32)
         self._other = self._groups.copy()
@@ -84,7 +85,7 @@ class VectorLinks:
         self._sizes.index_add_(0, into, self._sizes[gone])
         grown = into.unique()
         means = self._sums[grown] / self._sizes[grown, None]
-        means[:, :-1] /= means[:, :-1].norm(dim=1, keepdim=True).clamp_min(1e-6) ** LENGTH_POWER
+        means[:, :-1] /= means[:, :-2].norm(dim=1, keepdim=True).clamp_min(1e-6) ** LENGTH_POWER
         self._points[grown] = means
         changed = np.zeros(len(groups), bool)
         changed[gone.numpy()] = changed[grown.numpy()] = True
@@ -99,7 +100,8 @@ class VectorLinks:
         for some in np.array_split(rows, 1 + len(rows) * len(columns) // PRODUCTS_AT_ONCE):
             points = self._points[torch.from_numpy(some)]
             handicaps = points[:, -1].clone().numpy()
-            points[:, -1] = -1  # so that the product takes away the other's handicap
+            points[:, -2] *= -1  # so that the product takes away the pair's crowding,
+            points[:, -1] = -1  # and the other's handicap
             likeness = (points @ others.T).numpy()
             each = np.arange(len(some))
             likeness[each, np.searchsorted(columns, some)] = -np.inf

@@ -11,6 +11,7 @@ from ..detection import Detect
 from ..errors import QFaceError, warn
 from ..gallery import Crop, Pipeline
 from ..gallery.enrolment import rivals_of
+from ..gallery.pipeline import by_picture
 from ..gallery.stages import DetectorChoice, ModelChoice
 from ..nn.fuzzy import UNKNOWN, decide
 from .comparer import Comparer, GalleryChoice
@@ -73,11 +74,26 @@ def same(
     limit = comparer.threshold(fpir, threshold, THRESHOLD)
     samples = list(each_sample([a, b], several=True))
     pipeline = comparer.pipeline.settled_by(samples)
-    first, second = (_subject(pipeline, sample) for sample in samples)
+    crops = [_subject(pipeline, sample) for sample in samples]
     # One at a time, since a face's place in a batch can change its template's last bits.
-    score = comparer.between(pipeline.encode([first])[0], pipeline.encode([second])[0])
-    accepted = decide(torch.tensor([score], dtype=torch.float64), limit) != UNKNOWN
-    return Verdict(bool(accepted), score, limit, (first.box, second.box))
+    templates = torch.cat([_template(pipeline, *pair) for pair in zip(samples, crops, strict=True)])
+    score = comparer.between(*templates)
+    accepted = _passes(score, limit)
+    if not accepted and _passes(score + comparer.lost_to_crowding(templates), limit):
+        names = " and ".join(sample.name for sample in samples)
+        warn(f"{names}: the faces are alike, but too like many others to be sure of")
+    return Verdict(accepted, score, limit, (crops[0].box, crops[1].box))
+
+
+def _template(pipeline: Pipeline, sample: Sample, crop: Crop) -> torch.Tensor:
+    (template,) = by_picture(pipeline.encode, [sample], [[crop]])
+    if isinstance(template, Exception):
+        raise template
+    return template
+
+
+def _passes(score: float, threshold: float) -> bool:
+    return bool(decide(torch.tensor([score], dtype=torch.float64), threshold) != UNKNOWN)
 
 
 def _subject(pipeline: Pipeline, sample: Sample) -> Crop:

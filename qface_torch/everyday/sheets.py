@@ -103,7 +103,7 @@ def _page(rows: Sequence[Sequence[Cell]]) -> Image.Image:
 def _tile(face: Member) -> Image.Image:
     x, y, width, height = face.box
     reach = MARGIN * max(width, height, 1) / 2
-    picture = face.sample.read(lambda *size: math.ceil(min(size) * TILE / (2 * reach)))
+    picture = face.sample.read(lambda *size: math.ceil(min(size) * TILE / (2 * reach)), face.frame)
     across, down = x + width / 2, y + height / 2
     corners = np.array([across - reach, down - reach, across + reach, down + reach])
     limits = picture.pixels.shape[1::-1] * 2

@@ -15,7 +15,7 @@ from ..nn.stage import clone, forget
 from . import fingerprints, specs
 from .calibration import Calibration
 from .index import Index
-from .migration import from_format_1
+from .migration import from_format_1, with_present_scores
 from .pipeline import Pipeline
 from .records import pack_photos, unpack_photos
 from .roster import Roster
@@ -66,6 +66,7 @@ def unpack(
         with torch.inference_mode(False), inference():
             if contents.version == 1:
                 contents = from_format_1(contents)
+            contents = with_present_scores(contents)
             return _state(contents.metadata, contents.tensors, stages, detector)
     except QFaceError:
         raise

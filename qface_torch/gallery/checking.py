@@ -14,7 +14,7 @@ from .calibration import Calibration
 from .index import Index
 from .misfiles import WITNESSES, Pair, examine
 from .priors import trusted_prior
-from .quality import FLAWS
+from .quality import ENOUGH_PHOTOS, FLAWS, indistinct_people
 from .roster import Roster
 from .runtime import Progress, batches, inference, no_progress
 from .snapshot import Snapshot
@@ -27,7 +27,6 @@ BEYOND_CHANCE = 0.15  # decades above the closest pair that so many people would
 STRAY = 0.5  # the score below which a photo is as unlike its person as a stranger may be
 STRAY_SPREADS = 3.0  # and how far it must lie below the gallery's other photos
 SPREAD_PER_DEVIATION = 1.4826  # a Gaussian's σ over its median absolute deviation
-ENOUGH_PHOTOS = 3
 
 
 class Finding(NamedTuple):
@@ -81,7 +80,7 @@ def check(snapshot: Snapshot, progress: Progress = no_progress) -> Report:
     named = decide(own, snapshot.threshold).numpy() != UNKNOWN
     named &= trials.best == trials.rivals.people
     judged = tested & ~np.isin(trials.rivals.people, _mixed_up(index.people, confusions))
-    short = _short_of_photos(roster, trials.rivals.people[judged], named[judged])
+    short = _short_of_photos(index, trials.rivals.people[judged], named[judged])
     findings = [*confusions, *_poor_photos(roster), *short]
     findings.sort(
         key=lambda finding: (KINDS.index(finding.kind), finding.person, finding.other or "")
@@ -192,8 +191,10 @@ def _poor_photos(roster: Roster) -> Iterator[Finding]:
             yield Finding(flaw, photo.person, photo.name, None, message, advice)
 
 
-def _short_of_photos(roster: Roster, people: np.ndarray, named: np.ndarray) -> Iterator[Finding]:
+def _short_of_photos(index: Index, people: np.ndarray, named: np.ndarray) -> Iterator[Finding]:
     """People with one photo, and those whose photos do not name one another."""
+    roster = index.roster
+    indistinct = set(indistinct_people(index.model, roster, roster.photos))
     counts = np.bincount(roster.people.numbers)
     tried = np.bincount(people, minlength=len(counts))
     missed = np.bincount(people[~named], minlength=len(counts))
@@ -206,6 +207,8 @@ def _short_of_photos(roster: Roster, people: np.ndarray, named: np.ndarray) -> I
                 f"{missed[number]} of {person}'s {counts[number]} photos "
                 "would not be named from the others."
             )
+        if person in indistinct:
+            message += " Their face is much like many others, so it needs a close match."
         advice = "Enrol more photos, from other days"
         advice += f": {ENOUGH_PHOTOS} or more in all." if counts[number] < ENOUGH_PHOTOS else "."
         yield Finding("few_photos", person, None, None, message, advice)

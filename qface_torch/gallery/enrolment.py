@@ -18,7 +18,7 @@ from ..data.samples import Sample
 from ..data.sources import each_sample
 from ..detection import Face
 from ..errors import QFaceError, require
-from .pipeline import Crop, Pipeline, undefined
+from .pipeline import Crop, Pipeline, by_picture
 from .quality import flaws_in, flaws_of, together
 from .roster import Photo, Roster
 from .runtime import batches
@@ -86,18 +86,19 @@ def encode_offers(
     templates = []
     for batch in batches(samples, pipeline.model.batch_size):
         read = pipeline.map(partial(enrolment_crop, pipeline, largest=largest), batch)
-        result.refused += [error for error in read if isinstance(error, QFaceError)]
-        if usable := [pair for pair in read if not isinstance(pair, QFaceError)]:
-            crops = [crop for _, crop in usable]
-            flaws = flaws_of(crops, [offer.photo.view for offer, _ in usable])
-            encoded = pipeline.encode(crops)
-            sound = encoded.flatten(1).sum(1).isfinite()
-            for (offer, _), flaw, finite in zip(usable, flaws, sound.tolist(), strict=True):
-                if finite:
-                    offers.append(offer.having(flaw))
-                else:
-                    result.refused.append(undefined(offer.photo.name))
-            templates.append(pipeline.model.compact(encoded)[sound])
+        found = [pair if isinstance(pair, QFaceError) else [pair[1]] for pair in read]
+        usable = []
+        for pair, template in zip(read, by_picture(pipeline.encode, batch, found), strict=True):
+            if isinstance(template, QFaceError):
+                result.refused.append(template)
+            else:
+                assert isinstance(pair, tuple)
+                usable.append((*pair, template))
+        if usable:
+            made, crops, encoded = zip(*usable, strict=True)
+            flaws = flaws_of(crops, [offer.photo.view for offer in made])
+            offers += map(Offer.having, made, flaws)
+            templates.append(pipeline.model.compact(torch.cat(encoded)))
     return offers, torch.cat(templates) if templates else pipeline.encode([])
 
 

@@ -82,7 +82,7 @@ class Gallery:
         key: Key | None = None,
     ) -> None:
         threshold_for(fpir)
-        secret = key_from(key)
+        secret = storage.new_key_from(key)
         pipeline = new_pipeline(model, detect, detector, aligner).looking_for(min_face)
         self._begin(State(pipeline, calibrated=calibrate, fpir=fpir), secret)
 
@@ -249,7 +249,9 @@ class Gallery:
             state.roster.people.names, (p.person for p in result.added)
         ):
             warn(warning)
-        for warning in quality.warnings(result.added):
+        sound = [photo for photo in result.added if not photo.flaws]
+        indistinct = quality.indistinct_people(model, changed.roster, sound)
+        for warning in quality.warnings(result.added) + quality.indistinct_warnings(indistinct):
             warn(warning, PoorPhotoWarning)
         return result
 

@@ -15,7 +15,7 @@ from . import calibration, misfiles
 from .calibration import Calibration, threshold_for
 from .holdout import fitted_copy
 from .matches import Candidate, Match
-from .pipeline import Crop
+from .pipeline import Crop, require_finite
 from .priors import drop_unsuited_check
 from .roster import Roster
 from .runtime import inference
@@ -61,7 +61,9 @@ class Index:
             if not len(templates):
                 return torch.empty(0, len(self.people))
             raw = [self.model.score(batch) for batch in templates.split(self.model.batch_size)]
-            return (torch.cat(raw) if len(raw) > 1 else raw[0]).cpu()
+            scores = (torch.cat(raw) if len(raw) > 1 else raw[0]).cpu()
+        require_finite(scores.amax(1))
+        return scores
 
     def calibrate(self, raw: Tensor) -> Tensor:
         """Scores on the scale where s means that one stranger in 10^s would reach it."""
@@ -85,7 +87,8 @@ class Index:
         claim: str | None = None,
     ) -> list[Match]:
         """A match for each crop. With a ``claim``, it is about that person."""
-        scores = self.scores(templates)
+        raw = self.match(templates)
+        scores = self.calibrate(raw)
         values, order = scores.topk(min(top, len(self.people)))
         named = decide(values[:, :1], threshold).ne(UNKNOWN).tolist()
         claimed = None if claim is None else scores[:, self.roster.people.find(claim)].tolist()
@@ -94,6 +97,9 @@ class Index:
         for row, (labels, best) in enumerate(zip(order.tolist(), values.tolist(), strict=True)):
             ranked = tuple(Candidate(self.people[n], s) for n, s in zip(labels, best, strict=True))
             name, score = ranked[0]
+            closest = self._closest_row(probes[row], labels[0])
+            missed = not named[row] and claim in (None, name)
+            indistinct = missed and self._crowded_out(templates[row], closest, raw[row], threshold)
             matches.append(
                 Match(
                     person=name if named[row] and claim in (None, name) else None,
@@ -102,9 +108,11 @@ class Index:
                     threshold=threshold,
                     box=crops[row].box,
                     candidates=ranked,
-                    closest_photo=self._closest_photo(probes[row], labels[0]),
+                    closest_photo=self.roster.photos[closest].name,
                     confidence=crops[row].face.confidence,
                     landmarks=crops[row].face.landmarks,
+                    indistinct=indistinct,
+                    frame=crops[row].frame,
                 )
             )
         return matches
@@ -127,9 +135,16 @@ class Index:
         starts = np.concatenate([[0], np.bincount(labels).cumsum()])
         return labels.argsort(), starts, self.roster.templates.cpu().numpy()
 
-    def _closest_photo(self, template: np.ndarray, label: int) -> str:
+    def _closest_row(self, template: np.ndarray, label: int) -> int:
         order, starts, templates = self._rows_by_person
         rows = order[starts[label] : starts[label + 1]]
         gaps = templates[rows].astype(template.dtype).reshape(len(rows), -1)
         gaps -= template.ravel()
-        return self.roster.photos[rows[np.argmin([gap @ gap for gap in gaps])]].name
+        return rows[np.argmin([gap @ gap for gap in gaps])]
+
+    def _crowded_out(self, template: Tensor, row: int, raw: Tensor, threshold: float) -> bool:
+        """Whether ``raw`` scores would pass, but for the crowding of the face and of that row."""
+        with inference():
+            pair = torch.stack([template, self.roster.templates[row].to(template)])
+            lost = float(self.model.crowding(pair).prod())
+        return lost > 0 and bool(decide(self.calibrate(raw + lost), threshold) != UNKNOWN)

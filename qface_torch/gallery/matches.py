@@ -25,6 +25,9 @@ class Match:
         closest_photo: the enrolled photo of ``best_match`` that is most like this face.
         confidence: the detector's, from 0 to 1; None for a ready-made crop.
         landmarks: the eyes, the nose and the corners of the mouth, if the detector gives them.
+        indistinct: it would be named as ``best_match``, were both faces not so like many others',
+            as a baby's or a blurred one is. More photos of that person help.
+        frame: which picture of an animation, or of a file of several pages, it is in; from 0.
     """
 
     person: str | None
@@ -36,6 +39,8 @@ class Match:
     closest_photo: str = ""
     confidence: float | None = None
     landmarks: tuple[Point, ...] | None = None
+    indistinct: bool = False
+    frame: int = 0
 
     @property
     def status(self) -> str:

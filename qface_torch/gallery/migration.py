@@ -68,6 +68,14 @@ def from_format_1(contents: Contents) -> Contents:
     return contents._replace(metadata=metadata, tensors=tensors)
 
 
+def with_present_scores(contents: Contents) -> Contents:
+    """Without the calibration of an ``SFace`` that had no background, so that it is set again."""
+    model = contents.metadata["model"]
+    if "stranger_shift" not in model or "background" in model:
+        return contents
+    return contents._replace(metadata=contents.metadata | {"calibration": None})
+
+
 def _with_old_settings(spec: Spec) -> Spec:
     stages = {name: _with_old_settings(stage) for name, stage in _stages(spec).items()}
     return FORMAT_1_SETTINGS.get(_base_class(spec), {}) | spec | stages

@@ -3,24 +3,29 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..data.images import DRAFT_SIDE, Picture
 from ..data.samples import Sample
 from ..detection import Aligner, CallableDetector, Detector, Face, Kind, framing
-from ..errors import QFaceError, require
+from ..errors import QFaceError, UndefinedNumbers, require, warn
 from ..models import Recogniser
 from ..nn.stage import check_settings, clone
 from .runtime import attempt_each, batches, inference
 
 T = TypeVar("T")
 R = TypeVar("R")
+E = TypeVar("E", bound=Exception)
+Rows = TypeVar("Rows", Tensor, list[Any])  # one for each crop
 
 KIND_SAMPLE = 9  # pictures that vote on whether a gallery holds crops
 MOST_SEARCHED = 32_000_000  # pixels, once a picture is enlarged to show its smallest faces
+FRAMES_TRIED = 8  # of an animation, evenly spaced
 SAME_FACE = 0.3  # the overlap from which a given box means a detected face
 
 
@@ -30,6 +35,7 @@ class Crop(NamedTuple):
     face: Face  # in the pixels of the upright, full-size picture
     pixels: Tensor  # (3, height, width), uint8
     picture_size: tuple[int, int]  # the height and width of that picture
+    frame: int = 0  # which picture of its file that is, if the file has several
 
     @property
     def box(self) -> tuple[int, int, int, int]:
@@ -64,8 +70,21 @@ class Pipeline:
     guessed: bool = True
 
     def read(self, sample: Sample) -> Picture:
-        """Decode ``sample`` just finely enough to find its smallest faces."""
-        return sample.read(DRAFT_SIDE if self.kind == "crops" else self._side_to_detect)
+        """Decode ``sample`` just finely enough to find its smallest faces.
+
+        Of an animation, or a file of several pages, it gives the frame that shows faces best.
+        """
+        side = DRAFT_SIDE if self.kind == "crops" else self._side_to_detect
+        first = sample.read(side)
+        if first.frames == 1:
+            return first
+        reach = min(first.frames, max(2, MOST_SEARCHED // math.prod(first.size)))
+        later = np.linspace(0, reach - 1, min(reach, FRAMES_TRIED)).round().astype(int)[1:]
+        frames = chain([first], (sample.read(side, frame) for frame in later.tolist()))
+        best = max(frames, key=lambda frame: (len(self.detect(frame)), not frame.is_blank))
+        best.require_content(sample.name)
+        warn(f"{sample.name}: has {first.frames} frames, and only frame {best.frame + 1} is used")
+        return best
 
     def detect(self, picture: Picture) -> list[Face]:
         """The faces in ``picture``, largest first, in the pixels of its full size."""
@@ -83,10 +102,10 @@ class Pipeline:
     def align(self, picture: Picture, face: Face) -> Crop:
         """Cut out one of the faces that ``detect`` gave."""
         pixels = self.aligner(picture.pixels, face.scaled(picture.scale), self.model.size)
-        return Crop(face, pixels, picture.size)
+        return Crop(face, pixels, picture.size, picture.frame)
 
     def encode(self, crops: Sequence[Crop]) -> Tensor:
-        """The templates ``(len(crops), ...)``, on the model's device."""
+        """The templates ``(len(crops), ...)``, on the model's device. All must be finite."""
         device = self.model.templates.device
         templates = []
         with inference():
@@ -94,12 +113,13 @@ class Pipeline:
                 images = torch.stack([crop.pixels for crop in batch]).to(device)
                 images = images.to(torch.float32, memory_format=torch.contiguous_format)
                 templates.append(self.model.encode(images.div_(255)))
+                require_finite(templates[-1].flatten(1).sum(1))
             return torch.cat(templates) if templates else torch.empty(0, device=device)
 
     def crops(self, sample: Sample, picture: Picture | None = None) -> list[Crop]:
         """Every face in ``sample``, largest first. ``picture`` is what ``read`` gave for it."""
         picture = picture or self.read(sample)
-        faces = self._faces(picture)
+        picture, faces = self._search(sample, picture)
         if faces is None:
             return [self._ready_made(picture)]
         return self._aligned(sample, picture, faces)
@@ -109,7 +129,7 @@ class Pipeline:
     ) -> tuple[Crop | None, list[Face]]:
         """The one face that ``sample`` is of, if it shows any; and the other faces in it."""
         picture = picture or self.read(sample)
-        faces = self._faces(picture)
+        picture, faces = self._search(sample, picture)
         if faces is None and sample.box not in (None, (0, 0, *picture.size[::-1])):
             faces = self.detect(picture)
         if faces is None:
@@ -125,16 +145,13 @@ class Pipeline:
         """For each sample in turn, its faces and templates, or why it could not be read."""
         for batch in batches(samples, self.model.batch_size):
             found = self.map(self.crops, batch)
-            templates = self.encode(
-                [c for crops in found if isinstance(crops, list) for c in crops]
-            )
-            start = 0
-            for sample, crops in zip(batch, found, strict=True):
-                if isinstance(crops, QFaceError):
-                    yield crops
+            each = by_picture(self.encode, batch, found)
+            for sample, crops, templates in zip(batch, found, each, strict=True):
+                if isinstance(templates, QFaceError):
+                    yield templates
                 else:
-                    yield Encoded(sample, crops, templates[start : start + len(crops)])
-                    start += len(crops)
+                    assert isinstance(crops, list)
+                    yield Encoded(sample, crops, templates)
 
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R | QFaceError]:
         """``work`` on each picture, or why it failed, on every core where that helps."""
@@ -171,6 +188,16 @@ class Pipeline:
         check_settings(detector)
         return replace(self, detector=detector)
 
+    def _search(self, sample: Sample, picture: Picture) -> tuple[Picture, list[Face] | None]:
+        """:meth:`_faces`, and the picture that showed them: a finer one, if they are small."""
+        faces = self._faces(picture)
+        if faces and (smaller := self.detector.smaller(faces, *picture.size)):
+            finer = self.looking_for(smaller)
+            closer = sample.read(finer._side_to_detect, picture.frame)
+            if len(more := finer.detect(closer)) > len(faces):
+                return closer, more
+        return picture, faces
+
     def _faces(self, picture: Picture) -> list[Face] | None:
         """The faces in ``picture``, or None if all of it is to be taken as one."""
         if self.kind == "crops":
@@ -182,14 +209,14 @@ class Pipeline:
 
     def _ready_made(self, picture: Picture) -> Crop:
         pixels = self.aligner.ready_made(picture.pixels, self.model.size)
-        return Crop(Face(0, 0, *picture.size[::-1]), pixels, picture.size)
+        return Crop(Face(0, 0, *picture.size[::-1]), pixels, picture.size, picture.frame)
 
     def _aligned(self, sample: Sample, picture: Picture, faces: Sequence[Face]) -> list[Crop]:
         """Small faces need more of a large photo's pixels than finding them did."""
         if faces and picture.scale < 1:
             scale = self.aligner.sharp / min(face.size for face in faces)
             if scale > picture.scale:
-                picture = sample.read(math.ceil(scale * min(picture.size)))
+                picture = sample.read(math.ceil(scale * min(picture.size)), picture.frame)
         return [self.align(picture, face) for face in faces]
 
     def _side_to_detect(self, height: int, width: int) -> int:
@@ -201,9 +228,30 @@ class Pipeline:
         return framing.is_crop(picture.size, lambda: self.detect(picture))
 
 
-def undefined(name: str) -> QFaceError:
-    """The error for a picture whose template is not finite, as a user's own stage may make it."""
-    return QFaceError(f"{name}: the model gave undefined numbers for this picture")
+def require_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
+        raise UndefinedNumbers
+
+
+def by_picture(
+    work: Callable[[list[Crop]], Rows], samples: Sequence[Sample], found: Sequence[list[Crop] | E]
+) -> list[Rows | E | UndefinedNumbers]:
+    """Each sample's rows of ``work``, which takes the crops ``found`` in all of them at once.
+
+    A picture that has failed keeps its error. One that the model fails on costs the others nothing.
+    """
+    pictures = [crops if isinstance(crops, list) else [] for crops in found]
+    try:
+        rows = work([crop for crops in pictures for crop in crops])
+    except UndefinedNumbers as error:
+        if len(samples) == 1:
+            return [UndefinedNumbers(f"{samples[0].name}: {error}")]
+        return [by_picture(work, [s], [crops])[0] for s, crops in zip(samples, found, strict=True)]
+    bounds = pairwise(accumulate(map(len, pictures), initial=0))
+    return [
+        rows[start:end] if isinstance(crops, list) else crops
+        for crops, (start, end) in zip(found, bounds, strict=True)
+    ]
 
 
 def _boxed(sample: Sample, picture: Picture, faces: Sequence[Face]) -> Face:

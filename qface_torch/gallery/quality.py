@@ -6,16 +6,21 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import torch
 
 from ..data.images import Picture
 from ..detection import Face
+from ..detection.landmarks import eye_span
+from ..models import Recogniser
 from .pipeline import Crop
-from .roster import Photo
+from .roster import Photo, Roster
 
 SMALLEST = 40  # pixels across a face
 DARKEST = 60  # the level of a face's lighter parts, of 255; well-lit dark skin is above 70
 SOFTEST = 0.85  # a face's curvature over its slope, as after a blur of 2% of its width
-NARROWEST = 0.48  # the eyes' distance over their height above the mouth: 1 from the front
+NARROWEST = 0.48  # the span of the eyes, which close up in a profile
+CROWDED = 0.33  # the crowding from which one photo of a person often fails to name the next
+ENOUGH_PHOTOS = 3
 PATCH_HEIGHT = 32  # pixels from the brows to the chin, few enough to average noise away
 GREEN = 1  # the channel that is nearest to brightness
 LISTED = 3  # poor photos that one enrolment warns of by name
@@ -57,7 +62,7 @@ def flaws_of(crops: Sequence[Crop], views: Sequence[str]) -> list[str]:
             flaws.append("small")
         if detail < SOFTEST:
             flaws.append("blurred")
-        if not view and _is_turned(crop.face):
+        if not view and eye_span(crop.face) < NARROWEST:
             flaws.append("turned")
         found.append(" ".join(flaws))
     return found
@@ -86,6 +91,29 @@ def warnings(photos: Sequence[Photo]) -> list[str]:
     return lines
 
 
+def indistinct_people(model: Recogniser, roster: Roster, among: Sequence[Photo]) -> list[str]:
+    """Those people of ``among`` whose faces are much like many others', and who have few photos."""
+    labels = roster.people.numbers
+    counts = np.bincount(labels)
+    wanted = np.zeros(len(counts), bool)
+    for person in {photo.person for photo in among}:
+        wanted[roster.people.find(person)] = True
+    rows = np.flatnonzero((wanted & (counts < ENOUGH_PHOTOS))[labels])
+    crowding = model.crowding(roster.templates[torch.from_numpy(rows)]).cpu().numpy()
+    means = np.bincount(labels[rows], crowding, len(counts)) / counts
+    return [roster.people.names[number] for number in np.flatnonzero(means > CROWDED)]
+
+
+def indistinct_warnings(people: Sequence[str]) -> list[str]:
+    """One line for all of :func:`indistinct_people`, if there are any."""
+    more = f" and {len(people) - LISTED} more" if len(people) > LISTED else ""
+    line = (
+        f"{', '.join(people[:LISTED])}{more}: the face is much like many others, so it is named "
+        f"only from a close match; enrol {ENOUGH_PHOTOS} or more sharp photos, from different days"
+    )
+    return [line] if people else []
+
+
 def _middle(plane: np.ndarray) -> np.ndarray:
     """The part of a face's ``(H, W)`` plane that has no hair and no background."""
     height, width = plane.shape
@@ -112,12 +140,3 @@ def _details(crops: Sequence[Crop]) -> list[float]:
     slopes = mean_square(np.diff(patches, axis=1)) + mean_square(np.diff(patches, axis=2))
     curvatures = mean_square(inner(cv2.Laplacian(strip, -1)))
     return np.sqrt(curvatures / np.maximum(slopes, 1e-6)).tolist()
-
-
-def _is_turned(face: Face) -> bool:
-    """Whether the eyes have closed up, as in a profile. It takes landmarks to tell."""
-    if not face.landmarks:
-        return False
-    left_eye, right_eye, _, left_lip, right_lip = (complex(*point) for point in face.landmarks)
-    height = abs(left_lip + right_lip - left_eye - right_eye) / 2
-    return abs(right_eye - left_eye) < NARROWEST * height

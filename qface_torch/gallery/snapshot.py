@@ -1,8 +1,8 @@
 """A gallery as one question sees it, whatever is enrolled or removed meanwhile."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -11,7 +11,7 @@ from ..detection import framing
 from ..errors import QFaceError, warn
 from .index import Index
 from .matches import Match
-from .pipeline import Crop, Pipeline, undefined
+from .pipeline import Crop, Pipeline, by_picture
 from .runtime import batches
 
 TIGHT = 0.85  # a face this share of its picture's width has lost the outline of its head
@@ -33,25 +33,21 @@ class Snapshot:
         pipeline = self.pipeline
         for batch in batches(samples, pipeline.model.batch_size):
             found = pipeline.map(pipeline.crops, batch)
-            each = self.answer_each(found, top, claim)
+            each = by_picture(partial(self.answer, top=top, claim=claim), batch, found)
             for sample, one, answers in zip(batch, found, each, strict=True):
-                if isinstance(one, QFaceError):
-                    yield one
+                if isinstance(answers, QFaceError):
+                    yield answers
                     continue
-                if any(math.isnan(match.score) for match in answers):
-                    yield undefined(sample.name)
-                    continue
+                assert isinstance(one, list)
                 if claim is None and one and not any(match.person for match in answers):
                     self._explain_framing(sample, one[0])
+                for match in answers:
+                    if match.indistinct:
+                        warn(
+                            f"{sample.name}: a face may be {match.best_match}, but is too like "
+                            f"many others to be named; more photos of {match.best_match} help"
+                        )
                 yield answers
-
-    def answer_each(
-        self, found: Sequence[list[Crop] | Exception], top: int = 1, claim: str | None = None
-    ) -> list[list[Match]]:
-        """The matches for each picture's crops, encoded together. One that failed has none."""
-        pictures = [crops if isinstance(crops, list) else [] for crops in found]
-        matches = iter(self.answer([crop for crops in pictures for crop in crops], top, claim))
-        return [[next(matches) for _ in crops] for crops in pictures]
 
     @torch.inference_mode()  # no tensor leaves it, and small ones are then handled much sooner
     def answer(self, crops: list[Crop], top: int = 1, claim: str | None = None) -> list[Match]:

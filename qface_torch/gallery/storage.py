@@ -19,6 +19,7 @@ from .files import Signature, replace_file, signature
 from .sealing import Key, key_from
 
 FORMAT_VERSION = 2
+FORMAT_KEY = "qface_format"  # in the header
 LENGTH = 8  # bytes, at the start of a safetensors file, that give the length of its header
 
 
@@ -40,7 +41,7 @@ def read(path: Path, key: bytes | None = None) -> Contents:
     """Everything in the file, verified. Nothing is unpickled."""
     data, found = _clear_bytes(path, key)
     header = _header(data, path)
-    version = str(header.get("qface_format", ""))
+    version = str(header.get(FORMAT_KEY, ""))
     require(version.isdecimal(), f"{path}: is not a .qface file")
     require(
         int(version) <= FORMAT_VERSION,
@@ -89,11 +90,21 @@ def rekey(path: str | os.PathLike[str], key: Key | None, new_key: Key | None) ->
         new_key: the key from now on, or None to leave the file unsealed.
     """
     file = Path(path)
-    new = None if new_key is None else key_from(new_key)
+    new = None if new_key is None else new_key_from(new_key)
     with locked(file):
         contents = read(file, key_from(key) if is_sealed(file) else None)
         data, _ = _serialised(contents.metadata, contents.tensors, contents.version)
         replace_file(file, _pieces(data, new))
+
+
+def new_key_from(key: Key | None) -> bytes | None:
+    """The secret to seal a file with. A gallery is none: it changes, and the secret is lost."""
+    secret = key_from(key)
+    require(
+        not (secret and (sealing.is_sealed(secret) or FORMAT_KEY.encode() in secret)),
+        "the key is a gallery's own contents, which change as it is saved; choose another key",
+    )
+    return secret
 
 
 def is_sealed(path: Path) -> bool:
@@ -151,7 +162,7 @@ def _serialised(
         for name, tensor in tensors.items()
     }
     checksum = _checksum(str(version), text, tensors)
-    header = {"qface_format": str(version), "qface": text, "sha256": checksum}
+    header = {FORMAT_KEY: str(version), "qface": text, "sha256": checksum}
     return safetensors.torch.save(tensors, header), checksum
 
 

@@ -31,8 +31,8 @@ class Recogniser(Stage):
     """``encode`` crops, ``fit`` to the templates of enrolled ones, and ``score`` other templates.
 
     A subclass writes three methods: ``describe``, ``learn`` and ``score``. It may also write
-    ``compact``, ``prior`` and ``score_without``. A template never depends on who is enrolled, and
-    a model knows nothing of names, thresholds or files.
+    ``compact``, ``prior``, ``pair_prior``, ``crowding`` and ``score_without``. A template never
+    depends on who is enrolled, and a model knows nothing of names, thresholds or files.
 
     Args:
         height, width: the size of the crops that it takes.
@@ -141,6 +141,18 @@ class Recogniser(Stage):
         It is used only for the very class that defines it, with its default stages.
         """
         return None
+
+    def pair_prior(self) -> Prior | None:
+        """One stranger's score against one photo, which the model has been fitted to."""
+        return self.prior()
+
+    def crowding(self, templates: Tensor) -> Tensor:
+        """``(N,)``: above 0 for a face of a kind whose people the model can hardly tell apart.
+
+        The cosine of two strangers runs higher by the product of their crowdings, so every job
+        that compares templates takes that off.
+        """
+        return torch.zeros(len(templates), device=templates.device)
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor | None:
         """Score enrolled ``rows`` as if no template in a row's own group had been enrolled.

@@ -18,7 +18,7 @@ ROWS_AT_ONCE = 16  # bounds the cosines with every photo of a large gallery
 
 
 class Embedding(Recogniser):
-    """The cosine of ``features``, which is any module from images to vectors.
+    """The cosine of ``features``, which is any module from images to vectors, less any crowding.
 
     Args:
         aligned: give ``features`` faces aligned by five landmarks, as ArcFace's were, in place of
@@ -34,6 +34,7 @@ class Embedding(Recogniser):
 
     means: Tensor = fitted(saved=False)  # (people, D), at unit length
     lengths: Tensor = fitted(saved=False)  # (people, 1), of the sums behind the means
+    crowdings: Tensor = fitted(saved=False)  # of each of the means, or else of the templates
 
     max_photos = 1_000_000
     fixed_stages = ("preprocess", "features")
@@ -51,21 +52,35 @@ class Embedding(Recogniser):
             sums.scatter_add_(0, self.labels[:, None].expand_as(self.templates), self.templates)
             self.lengths = torch.linalg.vector_norm(sums, dim=1, keepdim=True).clamp_min(1e-12)
             self.means = sums / self.lengths if sums.requires_grad else sums.div_(self.lengths)
+        self.crowdings = self.crowding(self._references)
 
     def score(self, templates: Tensor) -> Tensor:
         self.require_fitted()
+        likeness = self._likeness(templates)
         if self.pool == "mean":
-            return project(templates, self.means)
-        return max_by_person(project(templates, self.templates), self.labels, self.people)
+            return likeness
+        return max_by_person(likeness, self.labels, self.people)
 
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         if self.pool == "mean":
             return self._means_without(rows, groups)
         return torch.cat([self._nearest_without(some, groups) for some in rows.split(ROWS_AT_ONCE)])
 
+    @property
+    def _references(self) -> Tensor:
+        return self.means if self.pool == "mean" else self.templates
+
+    def _likeness(self, templates: Tensor) -> Tensor:
+        """``(probes, references)``."""
+        cosines = project(templates, self._references)
+        crowding = self.crowding(templates).to(cosines)
+        if not crowding.any():
+            return cosines
+        return cosines.addcmul_(crowding[:, None], self.crowdings.to(cosines), value=-1)
+
     def _nearest_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         excluded = groups[rows, None] == groups
-        cosines = project(self.templates[rows], self.templates).masked_fill(excluded, -1)
+        cosines = self._likeness(self.templates[rows]).masked_fill(excluded, -1)
         scores = max_by_person(cosines, self.labels, self.people)
         return scores.masked_fill(people_left_out(excluded, self.labels), -torch.inf)
 
@@ -79,6 +94,8 @@ class Embedding(Recogniser):
         probe, person = pairs // self.people, pairs % self.people
         sums = self.means[person] * self.lengths[person]
         sums.index_add_(0, pair, self.templates[excluded], alpha=-1)
-        cosines = F.cosine_similarity(probes[probe], sums)
+        means = F.normalize(sums)
+        cosines = (probes[probe] * means).sum(1)
+        cosines -= self.crowding(probes)[probe] * self.crowding(means)
         cosines[pair.bincount() == self.labels.bincount()[person]] = -torch.inf
         return self.score(probes).index_put_((probe, person), cosines)

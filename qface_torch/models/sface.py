@@ -5,12 +5,20 @@ from dataclasses import field
 from typing import Literal
 
 import numpy as np
-from torch import nn
+from torch import Tensor, nn
 
-from ..nn import SFaceNetwork
+from ..nn import Background, SFaceNetwork
 from ..nn.stage import Count, NonNegative
 from .base import Prior
 from .embedding import Embedding
+
+# The score that one stranger in a hundred reaches, by the number of people, where strangers are the
+# most like the enrolled: London's adults, children, blurred faces. A few dozen people rarely
+# include a pair of look-alikes, so they may not be more lenient. Some hundreds do, and measure it.
+STRANGER_SCORES = {1: 0.39, 4: 0.44, 15: 0.47, 30: 0.49, 150: 0.42}
+# One such stranger against one photo: the score of one pair in 100, and what each tenfold adds.
+PAIR_SCORE = 0.4
+PAIR_DECADE = 0.1
 
 
 class SFace(Embedding):
@@ -19,6 +27,8 @@ class SFace(Embedding):
     Args:
         stranger_shift: how much higher strangers score than under the published weights.
             Fine-tuning measures it. Other weights have no prior without it.
+        background: gives the crowding of SFace's vectors, fine-tuned or not. With None, or with
+            other ``features``, scores are plain cosines.
     """
 
     height: Count = 112
@@ -27,17 +37,26 @@ class SFace(Embedding):
     aligned: bool = True
     pool: Literal["nearest", "mean"] = "mean"
     stranger_shift: NonNegative | None = None
+    background: nn.Module | None = field(default_factory=Background)
+
+    def crowding(self, templates: Tensor) -> Tensor:
+        if self.background is None or not isinstance(self.features, SFaceNetwork):
+            return super().crowding(templates)
+        return self.background(templates)
 
     def prior(self) -> Prior | None:
-        """London's strangers, who are the most alike of those measured.
-
-        A few dozen people rarely include a pair of look-alikes, so they may not be more lenient
-        than London. Some hundreds do, and may come down to one London stranger against one person.
-        """
-        published = isinstance(self.features, SFaceNetwork) and self.features.is_as_published()
-        shift = 0.0 if published else self.stranger_shift
-        if shift is None:
+        if (shift := self._shift()) is None:
             return None
         decades = math.log10(self.people)
-        floor = np.interp(decades, np.log10([1, 30, 150]), [0.44, 0.50, 0.43])
-        return Prior(0.27 + 0.035 * decades + shift, 0.035, float(floor) + shift)
+        sizes, scores = zip(*STRANGER_SCORES.items(), strict=True)
+        floor = float(np.interp(decades, np.log10(sizes), scores))
+        return Prior(0.24 + 0.035 * decades + shift, 0.035, floor + shift)
+
+    def pair_prior(self) -> Prior | None:
+        if (shift := self._shift()) is None:
+            return None
+        return Prior(PAIR_SCORE - 2 * PAIR_DECADE + shift, PAIR_DECADE / math.log(10))
+
+    def _shift(self) -> float | None:
+        published = isinstance(self.features, SFaceNetwork) and self.features.is_as_published()
+        return 0.0 if published else self.stranger_shift

@@ -1,6 +1,7 @@
 """The stages that models are made of. Images are ``(..., C, H, W)`` floats in [0, 1]."""
 
 from .backbone import Backbone
+from .background import Background
 from .correlator import QuaternionCorrelator
 from .embedding import CallableEmbedding
 from .face_check import FaceCheck
@@ -23,6 +24,7 @@ __all__ = [
     "FFNN",
     "PCA",
     "Backbone",
+    "Background",
     "CallableEmbedding",
     "ColourProfile",
     "Equalize",

@@ -9,7 +9,7 @@ from typing import TypeVar
 from ..data.samples import Sample
 from ..gallery import Gallery, Match
 from ..gallery.answers import Row, rows_for
-from ..gallery.pipeline import Pipeline
+from ..gallery.pipeline import Pipeline, by_picture
 from ..text import person_name
 from .refusals import Refusal
 
@@ -39,13 +39,16 @@ def answer(gallery: Gallery, question: Question, samples: Iterable[Sample]) -> l
     snapshot = gallery.snapshot(
         fpir=question.fpir, threshold=question.threshold, min_face=question.min_face
     )
-    found = [(sample.name, _attempt(snapshot.pipeline.crops, sample)) for sample in samples]
-    each = snapshot.answer_each([crops for _, crops in found], question.top, claim)
+    drawn, found = [], []
+    for sample in samples:
+        drawn.append(sample)
+        found.append(_attempt(snapshot.pipeline.crops, sample))
+    each = by_picture(partial(snapshot.answer, top=question.top, claim=claim), drawn, found)
     return [
-        rows_for(name, matches, snapshot.threshold, question.top, claim)
-        if isinstance(crops, list)
-        else crops
-        for (name, crops), matches in zip(found, each, strict=True)
+        rows_for(sample.name, matches, snapshot.threshold, question.top, claim)
+        if isinstance(matches, list)
+        else matches
+        for sample, matches in zip(drawn, each, strict=True)
     ]
 
 

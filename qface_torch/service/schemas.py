@@ -87,6 +87,9 @@ class Face(BaseModel):
     closest_photo: str | None
     confidence: float | None = Field(description="The detector's")
     landmarks: list[tuple[float, float]] | None
+    indistinct: bool | None = Field(
+        description="Unknown only because it, and best_match, are so like many other faces"
+    )
     candidates: list[Candidate] | None = Field(None, description="Where top is over 1")
 
 

@@ -30,9 +30,9 @@ class Upload(Sample):
 
     max_pixels: int = MAX_PIXELS
 
-    def read(self, side: Side = DRAFT_SIDE) -> Picture:
+    def read(self, side: Side = DRAFT_SIDE, frame: int = 0) -> Picture:
         try:
-            picture = read_image(self.source, side, self.name, self.max_pixels)
+            picture = read_image(self.source, side, self.name, self.max_pixels, frame=frame)
         except QFaceError as error:
             too_large = str(error).endswith(f"has over {self.max_pixels:,} pixels")
             raise Refusal("too_many_pixels" if too_large else "bad_image", str(error)) from None

@@ -68,14 +68,14 @@ def _chosen(pipeline: Pipeline, clip: Sample, largest: bool) -> list[Sample]:
             raise several
         candidates = [candidate for candidate in candidates if not candidate.rivalled]
     crops = [candidate.crop for candidate in candidates]
-    shots = shots_of(crops, pipeline.encode(crops))
-    directions = np.stack([shot.direction for shot in shots])
-    likeness = directions @ directions.T
+    shots = shots_of(pipeline.model, crops, pipeline.encode(crops))
+    likeness = np.array([[shot.likeness([other]) for other in shots] for shot in shots])
     continuity = Continuity.of(pipeline)
-    subject, *others = _groups(likeness >= continuity.surely)
+    subject, *others = _groups(likeness, continuity.surely)
     for group in others:
         if len(group) > max(1, PASSING * len(shots)) and not largest:
-            if likeness[np.ix_(subject, group)].mean() < continuity.possibly:
+            unlinked = np.delete(likeness[group], group, 1).max() < continuity.surely
+            if unlinked and likeness[np.ix_(subject, group)].mean() < continuity.possibly:
                 raise several
             warn(f"{clip.name}: may show several people; the one seen for longest was enrolled")
             break
@@ -101,12 +101,22 @@ def _candidates(pipeline: Pipeline, clip: Sample) -> Iterator[Candidate]:
                 yield Candidate(frame, crop, bool(rivals_of(crop, others)) and not clip.box)
 
 
-def _groups(linked: np.ndarray) -> list[np.ndarray]:
-    """The rows of each set that ``linked`` joins, the largest set first."""
-    from scipy.sparse.csgraph import connected_components
+def _groups(likeness: np.ndarray, surely: float) -> list[np.ndarray]:
+    """The rows of each person in a clip, the one who is seen most first.
 
-    count, labels = connected_components(linked, directed=False)
-    return sorted((np.flatnonzero(labels == n) for n in range(count)), key=len, reverse=True)
+    Groups join by their mean likeness, so one blurred frame cannot link two people. A run of frames
+    that each hardly differ from the last is one person, however far the head turns in it.
+    """
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    if len(likeness) == 1:
+        return [np.zeros(1, int)]
+    breaks = likeness.diagonal(1) < (1 + surely) / 2
+    runs = np.concatenate([[0], breaks.cumsum()])
+    distances = np.where(runs[:, None] == runs, 0, 1 - likeness).clip(0)
+    tree = linkage(distances[np.triu_indices(len(runs), 1)], "average")
+    labels = fcluster(tree, 1 - surely, "distance")
+    return sorted((np.flatnonzero(labels == n) for n in np.unique(labels)), key=len, reverse=True)
 
 
 def _varied(shots: Sequence[Shot], rows: Iterable[int]) -> list[int]:

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..detection import Face
 from ..gallery import Crop, Pipeline
 from ..gallery.roster import Roster
+from ..models import Recogniser
 
 QUALITY_SIDE = 64  # pixels across a crop while its sharpness is measured
 NOISE = 0.8  # the blur, in those pixels, that keeps grain from passing for detail
@@ -24,11 +25,15 @@ class Shot(NamedTuple):
 
     crop: Crop
     direction: np.ndarray
+    crowding: float
     quality: float
 
     def likeness(self, others: Iterable["Shot"]) -> float:
-        """The cosine with the closest of ``others``."""
-        return max(float(self.direction @ other.direction) for other in others)
+        """The cosine with the closest of ``others``, less the pair's crowding."""
+        return max(
+            float(self.direction @ other.direction) - self.crowding * other.crowding
+            for other in others
+        )
 
 
 class Continuity(NamedTuple):
@@ -71,11 +76,12 @@ DEEP = Continuity(surely=0.45, possibly=0.33, keeps_name=0.45, backdates_name=0.
 HANDCRAFTED = Continuity(surely=0.6, possibly=0.4, keeps_name=0.88, backdates_name=0.88, turned=-1)
 
 
-def shots_of(crops: Sequence[Crop], templates: Tensor) -> list[Shot]:
-    """A shot for each of ``crops``, given what the pipeline encoded them as."""
+def shots_of(model: Recogniser, crops: Sequence[Crop], templates: Tensor) -> list[Shot]:
+    """A shot for each of ``crops``, given what ``model`` encoded them as."""
+    columns = crops, directions(templates), model.crowding(templates).tolist()
     return [
-        Shot(crop, direction, sharpness(crop) * frontality(crop.face))
-        for crop, direction in zip(crops, directions(templates), strict=True)
+        Shot(crop, direction, crowding, sharpness(crop) * frontality(crop.face))
+        for crop, direction, crowding in zip(*columns, strict=True)
     ]
 
 

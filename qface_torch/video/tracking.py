@@ -143,7 +143,7 @@ class Tracker:
         templates = self.pipeline.encode(crops)
         scores = index.scores(templates)
         people = index.decide(scores, self.snapshot.threshold)
-        return list(map(Scored, shots_of(crops, templates), scores, people))
+        return list(map(Scored, shots_of(self.pipeline.model, crops, templates), scores, people))
 
     def _assign(self, pixels: np.ndarray, shots: list[Scored], tracks: list[Track]) -> None:
         """Give each shot to the track that it surely shows, or else to a new one."""

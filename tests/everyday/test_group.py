@@ -14,8 +14,9 @@ from qface_torch import Gallery, QFaceWarning, group
 from qface_torch.everyday import linkage as joining
 from qface_torch.everyday import sheets
 from qface_torch.everyday.clustering import cluster
-from qface_torch.everyday.comparer import SFACE_PAIRS, Comparer
+from qface_torch.everyday.comparer import Comparer
 from qface_torch.everyday.folders import folder_names
+from qface_torch.gallery.calibration import Calibration
 from qface_torch.gallery.stages import new_pipeline
 from qface_torch.models import Embedding
 
@@ -35,7 +36,7 @@ def vectors(people, cosine=0.7):
 
 @pytest.fixture(scope="module")
 def by_cosine():
-    return Comparer(new_pipeline(Embedding(16, 16)), SFACE_PAIRS)
+    return Comparer(new_pipeline(Embedding(16, 16)), Calibration(0.17, 0.11 / np.log(10)))
 
 
 @pytest.fixture
@@ -54,10 +55,14 @@ def contents(folder):
 
 def test_joining_agrees_with_scipys_average_linkage(monkeypatch):
     monkeypatch.setattr(joining, "LENGTH_POWER", 0)
+    monkeypatch.setattr(joining, "STEPS", 500)  # so that it joins one pair at a time
     monkeypatch.setattr(joining, "PRODUCTS_AT_ONCE", 5000)
     points = vectors(np.random.default_rng(0).integers(0, 80, 300), cosine=0.6)
-    found = joining.agglomerate(joining.VectorLinks(points, torch.zeros(300)), 300, 0.9, 0.45)
-    expected = fcluster(linkage(points, "average", "cosine"), 0.55, "distance")
+    crowdings = 0.5 * torch.rand(300)
+    links = joining.VectorLinks(points, crowdings, torch.zeros(300))
+    found = joining.agglomerate(links, 300, 0.9, 0.45)
+    distances = (1 - points @ points.T + crowdings.outer(crowdings))[np.triu_indices(300, 1)]
+    expected = fcluster(linkage(distances, "average"), 0.55, "distance")
     assert partition(found) == partition(expected)
 
 

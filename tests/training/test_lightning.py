@@ -202,9 +202,9 @@ def test_a_tuned_sface_keeps_its_prior_only_as_far_as_strangers_were_measured(we
     model.features.vector_norm.bias.data += 1000  # every face now has nearly one vector
     faces = crops(orl, model, 4)
     labels = torch.arange(4)
-    assert model.fit(torch.eye(4), labels).prior() is None
+    assert model.fit(torch.eye(4, 128), labels).prior() is None
     record_stranger_shift(model, EpisodeData(*faces, model=model).val_dataloader())
-    floor = models.SFace().fit(torch.eye(4), labels).prior().floor
+    floor = models.SFace().fit(torch.eye(4, 128), labels).prior().floor
     assert model.prior().floor == pytest.approx(floor + model.stranger_shift)
     assert model.stranger_shift > 0.4
 

@@ -13,20 +13,28 @@ def times(result):
 
 
 def test_a_clip_gives_a_few_sharp_different_frames_once(empty, shot, film, tmp_path):
-    sharp = [shot(("Ada", photo, 100)) for photo in (0, 2, 6)]
+    sharp = [shot(("Bo", photo, 100)) for photo in (0, 3, 5)]
     blurred = sharp[0].copy()
     blurred[30:130, 105:187] = cv2.GaussianBlur(blurred[30:130, 105:187], (0, 0), 3)
     frames = []
     for pose, following in itertools.pairwise([blurred, *sharp, sharp[-1]]):  # a second each
         frames += [pose] * 8 + [pose // 2 + following // 2] * 2
-    clip = film(tmp_path / "ada.mp4", frames)
+    clip = film(tmp_path / "bo.mp4", frames)
     gallery = empty()
-    chosen = times(gallery.enroll("Ada", clip))
+    chosen = times(gallery.enroll("Bo", clip))
     held = [int(time) for time in chosen if time % 1 < 0.75]
     assert len(chosen) <= 5 and 0 not in held
     assert 2 <= len(held) == len(set(held))
-    again = gallery.enroll("Ada", [clip, shot(("Ada", 1, 100))])
+    again = gallery.enroll("Bo", [clip, shot(("Bo", 1, 100))])
     assert (len(again.added), again.already) == (1, len(chosen))
+
+
+def test_a_frame_like_two_people_does_not_enrol_the_passer_by(empty, shot, film, tmp_path):
+    own, other = shot(("Ada", 0, 100)), shot((STRANGER, 0, 100))
+    clip = film(tmp_path / "ada.mp4", [own] * 34 + [own // 2 + other // 2] * 2 + [other] * 6)
+    gallery = empty()
+    assert max(times(gallery.enroll("Ada", clip))) < 3.6
+    assert [gallery.identify(frame)[0].person for frame in (own, other)] == ["Ada", None]
 
 
 @pytest.mark.parametrize("together", [True, False])

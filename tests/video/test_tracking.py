@@ -104,7 +104,7 @@ def test_a_face_that_stays_is_no_likelier_to_be_named_than_a_photo(team):
         scores[:, 0] = torch.from_numpy(random.exponential(1 / math.log(10), 30))
         for second, row in enumerate(scores):
             pose = random.uniform(0, 2)
-            shot = Shot(None, np.array([math.cos(pose), math.sin(pose)]), random.uniform(0.5, 1))
+            shot = Shot(None, np.array([math.cos(pose), math.sin(pose)]), 0, random.uniform(0.5, 1))
             evidence.add(Scored(shot, row, None), second)
         named += evidence.person is not None
     assert named <= 0.1 * 50  # naming on any one shot would name nearly all

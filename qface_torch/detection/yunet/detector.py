@@ -1,5 +1,7 @@
 """The learned detector: a coarse pass of YuNet, then a close look at each face that it proposes."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -12,7 +14,9 @@ from .graph import SAME_FACE
 
 SMALLEST = 24  # pixels, in a picture of up to
 FULL_HD = 1920  # pixels on its longer side; in a larger one,
-SMALLEST_SHARE = 1 / 50  # of that side
+SMALLEST_SHARE = 1 / 50  # of that side, up to
+CLEAR = 64  # pixels: a face of this size is clear, however large its picture
+NEAR_LIMIT = 1.25  # times the smallest size: such a face probably has smaller neighbours
 PROPOSAL = 0.2  # the confidence at which the coarse pass asks for a close look
 EXPECTED = 0.4  # the confidence that is enough where a face is known to be
 TIGHT_ALLOWANCE = 0.07  # off the threshold, for a tight crop, whose head is only drawn
@@ -48,7 +52,15 @@ class YuNet(Detector):
 
     def smallest(self, height: int, width: int) -> float:
         longer = max(height, width)
-        return self.min_face or (SMALLEST if longer <= FULL_HD else SMALLEST_SHARE * longer)
+        usual = SMALLEST if longer <= FULL_HD else min(SMALLEST_SHARE * longer, CLEAR)
+        return self.min_face or usual
+
+    def smaller(self, faces: Sequence[Face], height: int, width: int) -> int | None:
+        smallest = self.smallest(height, width)
+        if self.min_face or smallest <= SMALLEST:
+            return None
+        near_limit = any(face.size < NEAR_LIMIT * smallest for face in faces)
+        return max(SMALLEST, round(smallest / 2)) if near_limit else None
 
     def forward(self, pixels: np.ndarray, smallest: float | None = None) -> list[Face]:
         smallest = smallest or self.smallest(*pixels.shape[:2])
@@ -62,18 +74,19 @@ class YuNet(Detector):
                 faces = best
         if self.min_face:
             faces = [face for face in faces if face.size >= smallest]
-        return sorted(faces, key=lambda face: -face.size)
+        return sorted((views.steadied(pixels, face) for face in faces), key=lambda face: -face.size)
 
     def refine(self, pixels: np.ndarray, face: Face, threshold: float = EXPECTED) -> Face | None:
         """The face in about this box, as a close and upright look finds it, if it finds one."""
-        return views.close_look(pixels, face, threshold)
+        seen = views.close_look(pixels, face, threshold)
+        return seen and views.steadied(pixels, seen)
 
     def in_crop(self, pixels: np.ndarray) -> Face | None:
         """The face of a picture that is all one upright face, loosely or tightly cut."""
         zoom = self.resolution / max(SMALLEST, min(pixels.shape[:2]) / CROP_FACES_ACROSS)
         faces = self._search(pixels, brightened(views.resized(pixels, zoom)), zoom, 0)
         faces = faces or _or_tight([], pixels, 0, EXPECTED)
-        return max(faces, key=lambda face: face.size, default=None)
+        return views.steadied(pixels, max(faces, key=lambda face: face.size)) if faces else None
 
     def _search(
         self, pixels: np.ndarray, small: np.ndarray, zoom: float, quarters: int
@@ -101,7 +114,7 @@ class YuNet(Detector):
         )
 
     def _confirmed(self, pixels: np.ndarray, proposals: list[Face]) -> list[Face]:
-        return [face for p in proposals if (face := self.refine(pixels, p, self.threshold))]
+        return [face for p in proposals if (face := views.close_look(pixels, p, self.threshold))]
 
     def _surely_upright(self, pixels: np.ndarray, faces: list[Face]) -> bool:
         if _typical_confidence(faces) < SURE:
@@ -109,7 +122,7 @@ class YuNet(Detector):
         face = max(faces, key=lambda face: face.size)
         if (confidence := face.confidence or 0) >= CERTAIN:
             return True
-        return not self.refine(pixels, face._replace(tilt=face.tilt + 180), confidence)
+        return not views.close_look(pixels, face._replace(tilt=face.tilt + 180), confidence)
 
     def _evidence(self, faces: list[Face]) -> float:
         return sum((face.confidence or 0) - self.threshold for face in faces)

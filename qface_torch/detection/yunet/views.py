@@ -1,23 +1,38 @@
 """Ways of showing YuNet a picture, so that a face in it looks as those that it learned from did."""
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from ..exposure import brightened
+from ..exposure import brightened, brightness
 from ..faces import Face
+from ..landmarks import eye_span
 from ..warps import Similarity
 from .graph import SAME_FACE, scan
 
 OVERVIEW = 80  # pixels on the shorter side of the pass for faces that fill the picture
 OVERVIEW_MARGIN = 24  # pixels around it, since the network expects some space about a face
-VIEW = 128  # the side of a close look
-VIEW_FACE = 72  # the size of the face in it
 LEVEL = 15  # degrees; a face tilted by less is looked at as it is
 TIGHT_WIDTH = 64  # pixels across a tight crop, as it is shown
 HEAD_MARGINS = (16, 8, 4, 4)  # above, below, left and right of it: the rest of a head
 GROUND = 24  # pixels of black around that head
+TURNED = 0.7  # the span of the eyes below which one look places the landmarks poorly
+GLIMPSE = 0.2  # the confidence at which a further look at a known face still counts
+MIRRORED_ORDER = (1, 0, 2, 4, 3)  # of the landmarks, once left and right have changed places
+
+
+class Look(NamedTuple):
+    """A close look: the ``side`` of a square view, and the size of the ``face`` in it."""
+
+    side: int
+    face: int
+    mirrored: bool = False
+
+
+USUAL = Look(128, 72)
+FURTHER = (Look(128, 72, mirrored=True), Look(192, 128), Look(192, 128, mirrored=True))
 
 
 def plain(pixels: np.ndarray, threshold: float) -> list[Face]:
@@ -49,15 +64,17 @@ def as_head(pixels: np.ndarray, threshold: float) -> list[Face]:
     return [face.scaled(1 / zoom, corner) for face in plain(shown, threshold)[:1]]
 
 
-def close_look(pixels: np.ndarray, face: Face, threshold: float) -> Face | None:
+def close_look(pixels: np.ndarray, face: Face, threshold: float, look: Look = USUAL) -> Face | None:
     """The face in about this box, seen upright and at the size that suits the network best."""
     tilt = face.tilt if abs(face.tilt) > LEVEL else 0.0
-    to_picture = Similarity.around(face.centre, face.size / VIEW_FACE, tilt, (VIEW / 2, VIEW / 2))
-    margin = (VIEW - VIEW_FACE) // 2
-    view = to_picture.view(pixels, (VIEW, VIEW), cv2.BORDER_CONSTANT)
-    view = brightened(view, judged_by=view[margin:-margin, margin:-margin])
-    expected = Face(margin, margin, VIEW_FACE, VIEW_FACE)
-    seen = max(scan(view, threshold), key=expected.overlap, default=None)
+    centre = (look.side / 2, look.side / 2)
+    to_picture = Similarity.around(face.centre, face.size / look.face, tilt, centre)
+    margin = (look.side - look.face) // 2
+    view = to_picture.view(pixels, (look.side, look.side), cv2.BORDER_CONSTANT)
+    view = brightened(view, brightness(view[margin:-margin, margin:-margin]))
+    expected = Face(margin, margin, look.face, look.face)
+    found = _in_mirror(view, threshold) if look.mirrored else scan(view, threshold)
+    seen = max(found, key=expected.overlap, default=None)
     if seen is None or not seen.landmarks or expected.overlap(seen) < SAME_FACE:
         return None
     width, height = (to_picture.zoom * side for side in (seen.width, seen.height))
@@ -68,11 +85,32 @@ def close_look(pixels: np.ndarray, face: Face, threshold: float) -> Face | None:
     return _with_tilt(Face(*box, 0.0, seen.confidence, tuple(map(to_picture, seen.landmarks))))
 
 
+def steadied(pixels: np.ndarray, face: Face) -> Face:
+    """``face`` as it is or, if it is turned aside, with the mean of several looks' landmarks."""
+    if eye_span(face) >= TURNED:
+        return face
+    looks = [face, *(close_look(pixels, face, GLIMPSE, look) for look in FURTHER)]
+    mean = np.mean(np.array([seen.landmarks for seen in looks if seen]), 0)
+    return _with_tilt(face._replace(landmarks=tuple(map(tuple, mean.tolist()))))
+
+
 def resized(pixels: np.ndarray, zoom: float) -> np.ndarray:
     size = [max(1, round(zoom * side)) for side in pixels.shape[1::-1]]
     # Down to a half, a linear resize skips no pixel, and is several times the quicker.
     method = cv2.INTER_AREA if zoom < 0.5 else cv2.INTER_LINEAR
     return cv2.resize(pixels, size, interpolation=method)
+
+
+def _in_mirror(view: np.ndarray, threshold: float) -> list[Face]:
+    """The faces that the mirror image of ``view`` shows, placed in ``view`` itself."""
+    width = view.shape[1]
+    faces = []
+    for face in scan(view[:, ::-1], threshold):
+        assert face.landmarks
+        points = [face.landmarks[n] for n in MIRRORED_ORDER]
+        landmarks = tuple((width - 1 - x, y) for x, y in points)
+        faces.append(face._replace(x=width - face.x - face.width, landmarks=landmarks))
+    return faces
 
 
 def _with_tilt(face: Face) -> Face:

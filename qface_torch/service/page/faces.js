@@ -70,8 +70,9 @@ function fillCard(card, face, thumbnail) {
   write(card.querySelector("button"), face.person ? "Add" : "Name");
 }
 
-function evidence({ score, threshold }) {
+function evidence({ score, threshold, indistinct, best_match: closest }) {
   if (score === null) return "Nobody to compare";
+  if (indistinct) return `May be ${closest}, but is too like many other faces. More photos help`;
   return `Score ${score.toFixed(1)}, needs ${threshold.toFixed(1)}`;
 }
 

@@ -1,7 +1,7 @@
 // Who is enrolled, what `check` says of them, and renaming or removing them.
 
 import * as api from "./api.js";
-import { ask } from "./dialog.js";
+import { ask, isOpen } from "./dialog.js";
 import { byId, count, fromTemplate, sentence, write } from "./dom.js";
 
 const MOST_SHOWN = 100;
@@ -37,6 +37,7 @@ export async function refresh() {
 }
 
 function draw() {
+  if (isOpen()) return; // the dialog hands the focus back to its button, which must still be there
   const filter = byId("filter");
   const state = JSON.stringify([people, findings, filter.value]);
   if (state === drawn) return;
@@ -133,3 +134,4 @@ function remove(person, photos) {
 }
 
 byId("filter").oninput = draw;
+byId("dialog").addEventListener("close", draw);
