@@ -3,8 +3,7 @@
 import hashlib
 import importlib.util
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
@@ -14,13 +13,11 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import ExifTags, Image, UnidentifiedImageError
-from PIL.JpegImagePlugin import JpegImageFile
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
 from ..errors import QFaceError, require
-from . import raw
+from . import formats, raw
 from .colours import eight_bit, flattened, srgb_transform
 from .orientation import SIDEWAYS, TURNS, orientation
 
@@ -37,9 +34,6 @@ DRAFT_SIDE = 360
 PHOTO_SUFFIXES = raw.SUFFIXES | frozenset(
     ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
-ANIMATED = ("AVIF", "GIF", "PNG", "WEBP")
-MOST_PAGES = 1000
-NOT_A_PAGE = 0b101  # a TIFF's flags for a smaller copy of a picture, and for its mask
 HEIC_HINT = " (HEIC photos need the extra: pip install '.[heic]')"
 
 if importlib.util.find_spec("pillow_heif"):
@@ -99,7 +93,7 @@ def looks_like_image(path: Path) -> bool:
         return True
     try:
         with path.open("rb") as file:
-            _open(file)
+            formats.header(file)
     except Exception as error:  # text can begin as some formats do, and fail in any way
         unreadable = isinstance(error, OSError) and error.errno
         return bool(unreadable) or isinstance(error, Image.DecompressionBombError | Warning)
@@ -192,23 +186,6 @@ class _Request(NamedTuple):
         require(size[0] * size[1] <= self.max_pixels, f"has over {self.max_pixels:,} pixels")
 
 
-class _Jpeg(JpegImageFile):
-    """A JPEG whose EXIF tags Pillow leaves alone, since one malformed tag can fail the file."""
-
-    def getexif(self) -> Image.Exif:
-        return Image.Exif()
-
-
-def _open(file: IO[bytes]) -> Image.Image:
-    """The header of ``file``. (By path, Pillow turns rotated uncompressed TIFFs wrongly.)"""
-    try:
-        return _Jpeg(file)
-    except SyntaxError:  # Pillow's word for "another format"
-        image = Image.open(file)
-    require(image.format != "EPS", "is PostScript, a program rather than a photo")
-    return image
-
-
 def _decode(source: Source, request: _Request) -> Picture:
     if isinstance(source, Tensor):
         return _from_array(_as_array(source), request)
@@ -227,8 +204,8 @@ def _decode(source: Source, request: _Request) -> Picture:
 
 
 def _from_file(file: IO[bytes], request: _Request) -> Picture:
-    image = _unless_raw(file, request.name) or raw.developed(file, request.admit)
-    frames = _frames(image)
+    image = formats.header_unless_raw(file, request.name) or raw.developed(file, request.admit)
+    frames = formats.frames(image)
     if frames:
         image.seek(frames[request.frame])
     stored_size = image.size
@@ -237,37 +214,6 @@ def _from_file(file: IO[bytes], request: _Request) -> Picture:
     image.draft(None, (least, least))
     picture = _from_pillow(image, request, stored_size)
     return replace(picture, frame=request.frame, frames=len(frames) or 1)
-
-
-def _unless_raw(file: IO[bytes], name: str) -> Image.Image | None:
-    """The header of ``file``, or None if it is a camera's RAW file."""
-    named_raw = Path(name).suffix.lower() in raw.SUFFIXES
-    try:
-        image = _open(file)
-    except UnidentifiedImageError:
-        if named_raw:
-            return None
-        raise
-    if not isinstance(image, TiffImageFile):
-        return image
-    return (
-        None
-        if named_raw or ExifTags.Base.DNGVersion in image.tag_v2 or not _frames(image)
-        else image
-    )
-
-
-def _frames(image: Image.Image) -> Sequence[int]:
-    """Where the pictures of an animation or a TIFF are, less any thumbnails. Else it is empty."""
-    if not isinstance(image, TiffImageFile):
-        return range(image.n_frames if image.format in ANIMATED else 0)  # type: ignore[attr-defined]
-    pages = []
-    with suppress(Exception):  # a later page may be of a kind that Pillow fails on, in any way
-        for page in range(MOST_PAGES):
-            image.seek(page)
-            if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & NOT_A_PAGE:
-                pages.append(page)
-    return pages
 
 
 def _from_pillow(image: Image.Image, request: _Request, stored_size: tuple[int, int]) -> Picture:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.images import DRAFT_SIDE, Picture
+from ..data.images import DRAFT_SIDE, MAX_PIXELS, Picture, Side
 from ..data.samples import Sample
 from ..detection import Aligner, CallableDetector, Detector, Face, Kind, framing
 from ..errors import QFaceError, UndefinedNumbers, require, warn
@@ -78,9 +79,7 @@ class Pipeline:
         first = sample.read(side)
         if first.frames == 1:
             return first
-        reach = min(first.frames, max(2, MOST_SEARCHED // math.prod(first.size)))
-        later = np.linspace(0, reach - 1, min(reach, FRAMES_TRIED)).round().astype(int)[1:]
-        frames = chain([first], (sample.read(side, frame) for frame in later.tolist()))
+        frames = chain([first], _later_frames(sample, side, first))
         best = max(frames, key=lambda frame: (len(self.detect(frame)), not frame.is_blank))
         best.require_content(sample.name)
         warn(f"{sample.name}: has {first.frames} frames, and only frame {best.frame + 1} is used")
@@ -252,6 +251,14 @@ def by_picture(
         rows[start:end] if isinstance(crops, list) else crops
         for crops, (start, end) in zip(found, bounds, strict=True)
     ]
+
+
+def _later_frames(sample: Sample, side: Side, first: Picture) -> Iterator[Picture]:
+    """A few, evenly spaced among as many as can be decoded in reasonable time."""
+    reach = min(first.frames, max(2, MAX_PIXELS // math.prod(first.size)))
+    for frame in np.linspace(0, reach - 1, min(reach, FRAMES_TRIED))[1:]:
+        with suppress(QFaceError):  # a file that is cut off still shows its earlier frames
+            yield sample.read(side, round(frame))
 
 
 def _boxed(sample: Sample, picture: Picture, faces: Sequence[Face]) -> Face:
