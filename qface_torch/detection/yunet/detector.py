@@ -11,6 +11,7 @@ from ..exposure import brightened
 from ..faces import Detector, Face
 from . import views
 from .graph import SAME_FACE
+from .views import SURE
 
 SMALLEST = 24  # pixels, in a picture of up to
 FULL_HD = 1920  # pixels on its longer side; in a larger one,
@@ -20,9 +21,8 @@ NEAR_LIMIT = 1.25  # times the smallest size: such a face probably has smaller n
 PROPOSAL = 0.2  # the confidence at which the coarse pass asks for a close look
 EXPECTED = 0.4  # the confidence that is enough where a face is known to be
 TIGHT_ALLOWANCE = 0.07  # off the threshold, for a tight crop, whose head is only drawn
-SURE = 0.88  # a confidence that a face on its side does not reach
-CERTAIN = 0.92  # and one that a face upside down does not
-UPRIGHT_LEAD = 0.01  # what another way up must beat the given one by, in confidence
+CERTAIN = 0.92  # a confidence that a face upside down does not reach
+UPRIGHT_LEAD = 0.02  # what another way up must beat the given one by, in confidence
 LARGEST = 330  # pixels across the largest face that the network finds
 WELL_SEEN = (48, 150)  # and the sizes at which its landmarks are at their best
 CROP_SHAPES = (0.6, 1.25)  # the least and the most width over height of a crop of one face
@@ -70,7 +70,7 @@ class YuNet(Detector):
         if self.sideways and not self._surely_upright(pixels, faces):
             turned = [self._search(pixels, small, zoom, quarters) for quarters in (1, 2, 3)]
             best = max(turned, key=self._evidence)
-            if self._evidence(best) > self._evidence(faces) + UPRIGHT_LEAD * len(faces):
+            if best and self._evidence(best) > self._evidence(faces) + UPRIGHT_LEAD * len(faces):
                 faces = best
         if self.min_face:
             faces = [face for face in faces if face.size >= smallest]
@@ -99,11 +99,12 @@ class YuNet(Detector):
 
         proposals = views.plain(shown, PROPOSAL)
         faces = placed([face for face in proposals if self._seen_well(face)])
-        faces += self._confirmed(pixels, placed([p for p in proposals if not self._seen_well(p)]))
+        doubtful = placed([face for face in proposals if not self._seen_well(face)])
+        faces += self._confirmed(pixels, doubtful, quarters == 0)
         if not faces or min(shown.shape[:2]) > LARGEST:
             large = placed(views.overview(shown, PROPOSAL))
             new = [p for p in large if all(p.overlap(face) < SAME_FACE for face in faces)]
-            faces += self._confirmed(pixels, new)
+            faces += self._confirmed(pixels, new, quarters == 0)
         return _or_tight(_distinct(faces), pixels, quarters, self.threshold - TIGHT_ALLOWANCE)
 
     def _seen_well(self, face: Face) -> bool:
@@ -113,8 +114,10 @@ class YuNet(Detector):
             certain and WELL_SEEN[0] <= face.size <= WELL_SEEN[1] and abs(face.tilt) < views.LEVEL
         )
 
-    def _confirmed(self, pixels: np.ndarray, proposals: list[Face]) -> list[Face]:
-        return [face for p in proposals if (face := views.close_look(pixels, p, self.threshold))]
+    def _confirmed(self, pixels: np.ndarray, proposals: list[Face], upright: bool) -> list[Face]:
+        """A picture is rarely turned, so only upright proposals get a second chance."""
+        look = views.look_twice if upright else views.close_look
+        return [face for p in proposals if (face := look(pixels, p, self.threshold))]
 
     def _surely_upright(self, pixels: np.ndarray, faces: list[Face]) -> bool:
         if _typical_confidence(faces) < SURE:

@@ -19,6 +19,9 @@ TIGHT_WIDTH = 64  # pixels across a tight crop, as it is shown
 HEAD_MARGINS = (16, 8, 4, 4)  # above, below, left and right of it: the rest of a head
 GROUND = 24  # pixels of black around that head
 TURNED = 0.7  # the span of the eyes below which one look places the landmarks poorly
+SURE = 0.88  # a confidence that a face on its side does not reach
+PROMISING = 0.4  # and one from which a face that falls short is worth a larger look
+DETAILED = 36  # pixels across a face of which a larger look can show more
 GLIMPSE = 0.2  # the confidence at which a further look at a known face still counts
 MIRRORED_ORDER = (1, 0, 2, 4, 3)  # of the landmarks, once left and right have changed places
 
@@ -32,7 +35,8 @@ class Look(NamedTuple):
 
 
 USUAL = Look(128, 72)
-FURTHER = (Look(128, 72, mirrored=True), Look(192, 128), Look(192, 128, mirrored=True))
+LARGE = Look(192, 128)
+FURTHER = (USUAL._replace(mirrored=True), LARGE, LARGE._replace(mirrored=True))
 
 
 def plain(pixels: np.ndarray, threshold: float) -> list[Face]:
@@ -85,9 +89,23 @@ def close_look(pixels: np.ndarray, face: Face, threshold: float, look: Look = US
     return _with_tilt(Face(*box, 0.0, seen.confidence, tuple(map(to_picture, seen.landmarks))))
 
 
+def look_twice(pixels: np.ndarray, proposal: Face, threshold: float) -> Face | None:
+    """A close look and, if that falls short, a larger one: a face in a mask has only its eyes."""
+    seen = close_look(pixels, proposal, min(GLIMPSE, threshold))
+    confidence = seen.confidence or 0 if seen else 0
+    if confidence >= threshold:
+        return seen
+    if max(confidence, proposal.confidence or 0) < PROMISING or proposal.size < DETAILED:
+        return None
+    seen = close_look(pixels, proposal, threshold, LARGE)
+    # It has passed one look of two, so it is not sure enough to settle which way is up.
+    return seen and seen._replace(confidence=(threshold + (seen.confidence or 0)) / 2)
+
+
 def steadied(pixels: np.ndarray, face: Face) -> Face:
-    """``face`` as it is or, if it is turned aside, with the mean of several looks' landmarks."""
-    if eye_span(face) >= TURNED:
+    """``face`` as it is or, if it is turned or unsure, with the mean of several looks' landmarks."""
+    unsure = (face.confidence or 0) < SURE and face.size >= DETAILED
+    if eye_span(face) >= TURNED and not unsure:
         return face
     looks = [face, *(close_look(pixels, face, GLIMPSE, look) for look in FURTHER)]
     mean = np.mean(np.array([seen.landmarks for seen in looks if seen]), 0)
