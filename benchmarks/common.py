@@ -34,7 +34,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     result.add_argument(
         "--faces",
         type=Path,
-        help="the folder of london/, yaleb/, pointing04/ and lfw/; without it, ORL only",
+        help="the folder that holds the face sets (london/, lfw/, …); without it, ORL only",
     )
     return result
 
@@ -77,6 +77,8 @@ def trials(faces: Path | None, repeats: int = 10) -> dict[str, Trial]:
         "Pointing'04, detected": trial("pointing04/pose", detect="auto"),
         "LFW, 1 each, detected": trial("lfw/one_each", detect="always"),
         "LFW, 3 each, detected": trial("lfw/three_each", detect="always"),
+        "CFP, frontal, detected": trial("cfp/frontal", detect="auto"),
+        "CFP, profile, detected": trial("cfp/profile", detect="auto"),
     }
 
 

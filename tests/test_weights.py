@@ -3,16 +3,22 @@
 import hashlib
 import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import repeat
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
+from huggingface_hub.utils import _http
 
 from qface_torch import Gallery, QFaceError, QFaceWarning, weights
+from qface_torch.gallery import stages
 from qface_torch.models import QFace
 
 FILES = {"yunet.onnx": b"detector" * 500, "sface.onnx": b"recogniser" * 500}
+TIMEOUT = 0.5
 
 
 class Forgetful(dict):
@@ -24,6 +30,9 @@ class Forgetful(dict):
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
+        self.server.tokens.add(self.headers["Authorization"])
+        if trouble := next(self.server.troubles, None):
+            return time.sleep(2 * TIMEOUT) if trouble == "slow" else self.send_error(trouble)
         self.data = FILES[self.path.rpartition("/")[2]]
         self.send_response(200)
         self.send_header("X-Repo-Commit", "a" * 40)
@@ -47,6 +56,9 @@ def point_at(monkeypatch, tmp_path):
         monkeypatch.setattr(weights, constant, file)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(weights, "_loaded", Forgetful())
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", TIMEOUT)
+    monkeypatch.setattr(_http, "time", SimpleNamespace(sleep=lambda _: None))  # between retries
+    monkeypatch.setattr(stages, "SFace", lambda: "sface")  # these weights are no network
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
 
     def point(port):
@@ -63,6 +75,7 @@ def point_at(monkeypatch, tmp_path):
 def hub(point_at):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.downloads, server.spoil = 0, lambda data: data
+        server.troubles, server.tokens = iter(()), set()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         point_at(server.server_port)
         yield server
@@ -84,9 +97,30 @@ def test_a_damaged_download_is_never_used(hub):
     assert weights.contents(weights.SFACE) == FILES["sface.onnx"]
 
 
-def test_a_slow_hub_is_waited_for_when_its_weights_are_asked_for(hub, monkeypatch):
-    monkeypatch.setattr(weights, "HASTE", 1e-6)
-    assert weights.contents(weights.YUNET) == FILES["yunet.onnx"]
+@pytest.mark.parametrize("trouble", ["slow", 429, 503])
+def test_trouble_that_passes_still_gives_the_better_model(trouble, hub):
+    hub.troubles = repeat(trouble, 1 if trouble == "slow" else 3)
+    assert stages.choose_model(None) == "sface"
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_trouble_that_may_pass_is_an_error_and_makes_no_gallery(status, hub, qface, folder_of):
+    hub.troubles = repeat(status)
+    done = qface("enroll", "a.qface", folder_of(["a"]))
+    assert (done.code, done.err.count("\n"), "try again later" in done.err) == (1, 1, True)
+    assert not Path("a.qface").exists()
+
+
+def test_a_wrong_weights_folder_is_an_error(monkeypatch, tmp_path):
+    monkeypatch.setenv("QFACE_WEIGHTS", str(tmp_path / "typo"))
+    with pytest.raises(QFaceError, match="in QFACE_WEIGHTS, is missing"):
+        Gallery()
+
+
+def test_the_users_own_token_is_sent(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "mine")
+    weights.contents(weights.YUNET)
+    assert hub.tokens == {"Bearer mine"}
 
 
 def test_download_fills_a_folder_that_then_needs_no_hub(hub, qface, monkeypatch):
@@ -99,10 +133,16 @@ def test_download_fills_a_folder_that_then_needs_no_hub(hub, qface, monkeypatch)
         weights.contents(weights.YUNET)
 
 
-def test_a_hub_that_never_answers_leaves_the_qface_model(point_at, monkeypatch):
-    monkeypatch.setattr(weights, "HASTE", 0.1)
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        point_at(silent.getsockname()[1])
+@pytest.mark.parametrize("state", ["off", "unreachable", 403, 404])
+def test_a_hub_that_cannot_be_had_leaves_the_qface_model(state, hub, point_at, monkeypatch):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        if state == "off":
+            monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+        elif state == "unreachable":
+            point_at(deaf.getsockname()[1])
+        else:
+            hub.troubles = repeat(state)
         with pytest.warns(QFaceWarning, match="qface download") as warned:
             assert type(Gallery().model) is QFace
     assert len(warned) == 1

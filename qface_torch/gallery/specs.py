@@ -126,7 +126,7 @@ def relocated(spec: Spec, supplied: Sequence[Supplied]) -> Spec:
 
 def essentials(module: nn.Module) -> Spec:
     """The spec of ``module``, less the settings that change no template, or only its framing."""
-    harmless = ("min_face", "path", "longer_side", "check", "margin")
+    harmless = ("min_face", "path", "longer_side", "check", "background", "margin")
 
     def kept(spec: Spec) -> Spec:
         settings = {k: v for k, v in spec.items() if k not in harmless}

@@ -23,6 +23,13 @@ class Clusters(NamedTuple):
     rest: Tensor  # (K,)
 
 
+class BlurForm(NamedTuple):
+    """A unit vector's blur, as σ in widths of its face, is about ``vᵀ·square·v + v·slope``."""
+
+    square: Tensor  # (D, D)
+    slope: Tensor  # (D,)
+
+
 class Background(Stage):
     """The *crowding* ``(N,)`` of SFace's unit vectors ``(N, 128)``: 0 for most faces.
 
@@ -31,6 +38,10 @@ class Background(Stage):
     v·μ and the variance vᵀΣv, which say how high a stranger from that cluster could reach. A face's
     crowding is the root of what the worst cluster reaches above the usual.
 
+    Blurred strangers before one camera are more alike than any cluster of everyday photos, since
+    little but the light and the pose is left of them. So the background also estimates the blur,
+    and the crowding is at least what that calls for.
+
     A pair's cosine loses the product of its two crowdings. So no score ever rises, and a pair pays
     only if both faces are crowded.
 
@@ -38,6 +49,8 @@ class Background(Stage):
         deviations: how far above its mean a cluster's reach lies.
         usual: the reach that is allowed for by the model's prior, and costs nothing.
         gain: the share of the rest that a pair of such faces loses.
+        sharp: the blur that costs nothing, as σ in widths of the face.
+        blur_gain: what a pair loses for each unit of blur beyond that.
 
     Example:
         >>> lonely = torch.nn.functional.normalize(torch.ones(1, 128))
@@ -47,14 +60,26 @@ class Background(Stage):
 
     deviations: NonNegative = 3.5
     usual: float = 0.42
-    gain: NonNegative = 0.9
+    gain: NonNegative = 0.85
+    sharp: NonNegative = 0.022
+    blur_gain: NonNegative = 14.0
 
     def forward(self, vectors: Tensor) -> Tensor:
         # With a gradient, training would learn to leave the clusters, not to tell people apart.
-        clusters = _clusters(vectors.dtype, vectors.device)
         pieces = vectors.detach().split(VECTORS_AT_ONCE)
-        reach = torch.cat([highest_reach(some, clusters, self.deviations) for some in pieces])
-        return (reach - self.usual).relu_().mul_(self.gain).sqrt_()
+        return torch.cat([self._loss(some) for some in pieces]).sqrt_()
+
+    def _loss(self, vectors: Tensor) -> Tensor:
+        """What a pair of faces loses, if both are like one of these."""
+        clusters, form = _statistics(vectors.dtype, vectors.device)
+        crowded = self.gain * (highest_reach(vectors, clusters, self.deviations) - self.usual)
+        blurred = self.blur_gain * (blur_of(vectors, form) - self.sharp)
+        return torch.maximum(crowded, blurred).relu_()
+
+
+def blur_of(vectors: Tensor, form: BlurForm) -> Tensor:
+    """``(N,)``."""
+    return torch.linalg.vecdot(torch.addmm(form.slope, vectors, form.square), vectors)
 
 
 def highest_reach(vectors: Tensor, clusters: Clusters, deviations: float) -> Tensor:
@@ -66,6 +91,10 @@ def highest_reach(vectors: Tensor, clusters: Clusters, deviations: float) -> Ten
 
 
 @constant
-def _clusters(dtype: torch.dtype, device: torch.device) -> Clusters:
+def _statistics(dtype: torch.dtype, device: torch.device) -> tuple[Clusters, BlurForm]:
     with np.load(FILE) as stored:
-        return Clusters(*(torch.from_numpy(stored[n]).to(device, dtype) for n in Clusters._fields))
+        arrays = {
+            name: torch.from_numpy(stored[name]).to(device, dtype)
+            for name in Clusters._fields + BlurForm._fields
+        }
+    return Clusters(*map(arrays.pop, Clusters._fields)), BlurForm(**arrays)

@@ -14,6 +14,7 @@ from torchvision.transforms.v2.functional import normalize
 from qface_torch import Gallery, QFaceError, models, nn
 from qface_torch.detection import HeadAligner
 from qface_torch.gallery import migration, records, specs, storage
+from qface_torch.gallery.calibration import Calibration
 from qface_torch.gallery.roster import Photo
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -146,3 +147,25 @@ def test_a_gallery_of_format_1_merges_with_a_new_one_unless_it_is_framed_otherwi
     assert len(old.merge(gallery_of([9], photos=1)).added) == 1
     with pytest.raises(QFaceError, match="different margins"):
         old.merge(gallery_of([8], photos=1, aligner=HeadAligner(0.9)))
+
+
+def test_an_sface_gallery_of_format_2_is_calibrated_afresh_on_opening(weights, orl, gallery_of):
+    file = FIXTURES / "format-2-sface.qface"  # ORL's first five people, two photos each
+    stale = Calibration(**storage.read(file).metadata["calibration"])
+    gallery = Gallery.load(file)
+    fresh = gallery_of(range(5), photos=2, model="sface")
+    assert isinstance(gallery.model.background, nn.Background)
+    assert gallery.index.calibration != stale
+    assert gallery.index.calibration.raw_score(2) == pytest.approx(
+        fresh.index.calibration.raw_score(2), abs=0.01
+    )
+    names = [found[0].person for found in gallery.identify_many(orl[:7, 7])]
+    assert names == [*gallery.people, None, None]
+    assert len(gallery.merge(gallery_of([9], photos=1, model="sface")).added) == 1
+
+
+def test_a_qface_gallery_of_format_2_takes_the_present_check_and_keeps_its_prior(orl):
+    gallery = Gallery.load(FIXTURES / "format-2-qface.qface")
+    gallery.enroll("p02", orl[2, :2])
+    assert repr(gallery.model.check) == repr(nn.FaceCheck())
+    assert [gallery.identify(orl[n, 0])[0].person for n in (1, 2, 3)] == ["p01", "p02", None]

@@ -90,3 +90,18 @@ def test_a_key_files_name_is_not_taken_for_the_key(file):
     (key := file.with_name("team.key")).write_text("second")
     with pytest.raises(QFaceError, match="is the name of a file"):
         rekey(file, "first", str(key))
+
+
+@pytest.mark.parametrize("sealed", [True, False])
+def test_a_gallery_is_never_taken_as_a_new_key(sealed, file, qface, monkeypatch):
+    monkeypatch.setenv("QFACE_KEY", "first")
+    if not sealed:
+        rekey(file, "first", None)
+    before = file.read_bytes()
+    (copy := file.with_name("copy")).write_bytes(before)
+    for key in file, copy:
+        done = qface("rekey", file, "--new-key-file", key)
+        assert (done.code, "gallery's own contents" in done.err) == (1, True)
+    with pytest.raises(QFaceError, match="gallery's own contents"):
+        Gallery("qface", key=file)
+    assert file.read_bytes() == before

@@ -9,7 +9,7 @@ from benchmarks.galleries import Encoder, Person, orl
 from benchmarks.scenes import Scene, Scenes, rates, room
 from qface_torch import Gallery
 from qface_torch.models import QFace
-from qface_torch.nn.face_check import within_face
+from qface_torch.nn.face_check import Evidence, FaceCheck, within_face
 
 SCENES = Scenes(orl(), galleries=2)
 
@@ -65,3 +65,14 @@ def test_a_gallery_of_format_1_has_the_check_too():
     limit = gallery.index.calibration.raw_score(2)
     assert gallery.model.check is not None
     assert limit >= gallery.model.prior().floor - 1e-9
+
+
+def test_the_check_asks_more_only_of_a_face_with_no_peers():
+    def surplus(check, best_rival):
+        face, head, plainness, energy, symmetry = torch.tensor([0.9, 0.4, 0.5, 1, 0])[:, None, None]
+        rivals, best = torch.full((1, 5), 0.3), torch.tensor([[best_rival]])
+        return float(check.surplus(Evidence(face, head, plainness, energy, symmetry, rivals, best)))
+
+    usual = surplus(FaceCheck(caution=0), 0.3)
+    assert surplus(FaceCheck(), 0.6) == usual
+    assert surplus(FaceCheck(), 0.3) == pytest.approx(usual - FaceCheck.caution)

@@ -13,19 +13,19 @@ def times(result):
 
 
 def test_a_clip_gives_a_few_sharp_different_frames_once(empty, shot, film, tmp_path):
-    sharp = [shot(("Bo", photo, 100)) for photo in (0, 3, 5)]
+    sharp = [shot(("Di", photo, 100)) for photo in (0, 2, 5)]
     blurred = sharp[0].copy()
     blurred[30:130, 105:187] = cv2.GaussianBlur(blurred[30:130, 105:187], (0, 0), 3)
     frames = []
     for pose, following in itertools.pairwise([blurred, *sharp, sharp[-1]]):  # a second each
         frames += [pose] * 8 + [pose // 2 + following // 2] * 2
-    clip = film(tmp_path / "bo.mp4", frames)
+    clip = film(tmp_path / "di.mp4", frames)
     gallery = empty()
-    chosen = times(gallery.enroll("Bo", clip))
+    chosen = times(gallery.enroll("Di", clip))
     held = [int(time) for time in chosen if time % 1 < 0.75]
     assert len(chosen) <= 5 and 0 not in held
     assert 2 <= len(held) == len(set(held))
-    again = gallery.enroll("Bo", [clip, shot(("Bo", 1, 100))])
+    again = gallery.enroll("Di", [clip, shot(("Di", 1, 100))])
     assert (len(again.added), again.already) == (1, len(chosen))
 
 

@@ -18,6 +18,7 @@ FULL_HD = 1920  # pixels on its longer side; in a larger one,
 SMALLEST_SHARE = 1 / 50  # of that side, up to
 CLEAR = 64  # pixels: a face of this size is clear, however large its picture
 NEAR_LIMIT = 1.25  # times the smallest size: such a face probably has smaller neighbours
+GREY_RESOLUTION = 24.0  # with no colour to go by, half of the faces at 16 pixels are missed
 PROPOSAL = 0.2  # the confidence at which the coarse pass asks for a close look
 EXPECTED = 0.4  # the confidence that is enough where a face is known to be
 TIGHT_ALLOWANCE = 0.07  # off the threshold, for a tight crop, whose head is only drawn
@@ -27,6 +28,7 @@ LARGEST = 330  # pixels across the largest face that the network finds
 WELL_SEEN = (48, 150)  # and the sizes at which its landmarks are at their best
 CROP_SHAPES = (0.6, 1.25)  # the least and the most width over height of a crop of one face
 CROP_FACES_ACROSS = 10  # the loosest picture that is still taken as one face
+FAINT_COLOUR = 8  # levels between red and blue, as the scan of a grey print may have
 FILLS = 0.8  # the share of its width that the face of a tight crop takes
 
 
@@ -43,7 +45,7 @@ class YuNet(Detector):
     sideways: bool = True
     sha256: str = weights.YUNET.sha256
 
-    resolution = 16.0  # at 12 it misses grey or soft faces that fall between its cells
+    resolution = 16.0  # at 12 it misses soft faces that fall between its cells
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +66,8 @@ class YuNet(Detector):
 
     def forward(self, pixels: np.ndarray, smallest: float | None = None) -> list[Face]:
         smallest = smallest or self.smallest(*pixels.shape[:2])
-        zoom = self.resolution / smallest
+        grey = not self.min_face and _is_grey(pixels)
+        zoom = (GREY_RESOLUTION if grey else self.resolution) / smallest
         small = brightened(views.resized(pixels, zoom))
         faces = self._search(pixels, small, zoom, 0)
         if self.sideways and not self._surely_upright(pixels, faces):
@@ -141,6 +144,13 @@ def _or_tight(faces: list[Face], pixels: np.ndarray, quarters: int, threshold: f
         return faces
     tight = views.as_head(shown, max(threshold, confidence))
     return [face.turned_back(quarters, pixels.shape) for face in tight] or faces
+
+
+def _is_grey(pixels: np.ndarray) -> bool:
+    """Judged on a grid of about a thousand pixels."""
+    down, across = (max(1, side // 32) for side in pixels.shape[:2])
+    grid = pixels[::down, ::across].astype(np.int16)
+    return bool(np.abs(grid[..., 0] - grid[..., 2]).max() <= FAINT_COLOUR)
 
 
 def _typical_confidence(faces: list[Face]) -> float:

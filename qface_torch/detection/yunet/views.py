@@ -103,7 +103,7 @@ def look_twice(pixels: np.ndarray, proposal: Face, threshold: float) -> Face | N
 
 
 def steadied(pixels: np.ndarray, face: Face) -> Face:
-    """``face`` as it is or, if it is turned or unsure, with the mean of several looks' landmarks."""
+    """``face`` as it is or, if turned or unsure, with the mean of several looks' landmarks."""
     unsure = (face.confidence or 0) < SURE and face.size >= DETAILED
     if eye_span(face) >= TURNED and not unsure:
         return face
