@@ -90,8 +90,8 @@ class Detector(Stage):
         """The width of the smallest face to look for in a picture of this size."""
         raise NotImplementedError
 
-    def smaller(self, faces: Sequence[Face], height: int, width: int) -> int | None:
-        """The ``min_face`` of a second search, if a picture's ``faces`` suggest smaller ones."""
+    def smaller(self, faces: Sequence[Face], height: int, width: int) -> float | None:
+        """The smallest face of a second search, if a picture's ``faces`` suggest smaller ones."""
         return None
 
     def forward(self, pixels: np.ndarray, smallest: float | None = None) -> list[Face]:

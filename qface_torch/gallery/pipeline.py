@@ -85,9 +85,9 @@ class Pipeline:
         warn(f"{sample.name}: has {first.frames} frames, and only frame {best.frame + 1} is used")
         return best
 
-    def detect(self, picture: Picture) -> list[Face]:
+    def detect(self, picture: Picture, smallest: float | None = None) -> list[Face]:
         """The faces in ``picture``, largest first, in the pixels of its full size."""
-        smallest = self.detector.smallest(*picture.size)
+        smallest = smallest or self.detector.smallest(*picture.size)
         if self.detector.min_face:
             height, width = picture.size
             least = math.ceil(self.detector.resolution * math.sqrt(height * width / MOST_SEARCHED))
@@ -191,9 +191,8 @@ class Pipeline:
         """:meth:`_faces`, and the picture that showed them: a finer one, if they are small."""
         faces = self._faces(picture)
         if faces and (smaller := self.detector.smaller(faces, *picture.size)):
-            finer = self.looking_for(smaller)
-            closer = sample.read(finer._side_to_detect, picture.frame)
-            if len(more := finer.detect(closer)) > len(faces):
+            closer = sample.read(self._side_to_detect(*picture.size, smaller), picture.frame)
+            if len(more := self.detect(closer, smaller)) > len(faces):
                 return closer, more
         return picture, faces
 
@@ -218,8 +217,8 @@ class Pipeline:
                 picture = sample.read(math.ceil(scale * min(picture.size)), picture.frame)
         return [self.align(picture, face) for face in faces]
 
-    def _side_to_detect(self, height: int, width: int) -> int:
-        scale = self.detector.resolution / self.detector.smallest(height, width)
+    def _side_to_detect(self, height: int, width: int, smallest: float | None = None) -> int:
+        scale = self.detector.resolution / (smallest or self.detector.smallest(height, width))
         return max(DRAFT_SIDE, math.floor(scale * min(height, width)))
 
     def _is_crop(self, sample: Sample) -> bool:

@@ -16,7 +16,7 @@ from .views import SURE
 SMALLEST = 24  # pixels, in a picture of up to
 FULL_HD = 1920  # pixels on its longer side; in a larger one,
 SMALLEST_SHARE = 1 / 50  # of that side, up to
-CLEAR = 64  # pixels: a face of this size is clear, however large its picture
+CLEAR = 80  # pixels: a face of this size is clear, however large its picture
 NEAR_LIMIT = 1.25  # times the smallest size: such a face probably has smaller neighbours
 GREY_RESOLUTION = 24.0  # with no colour to go by, half of the faces at 16 pixels are missed
 PROPOSAL = 0.2  # the confidence at which the coarse pass asks for a close look
@@ -57,12 +57,12 @@ class YuNet(Detector):
         usual = SMALLEST if longer <= FULL_HD else min(SMALLEST_SHARE * longer, CLEAR)
         return self.min_face or usual
 
-    def smaller(self, faces: Sequence[Face], height: int, width: int) -> int | None:
+    def smaller(self, faces: Sequence[Face], height: int, width: int) -> float | None:
         smallest = self.smallest(height, width)
         if self.min_face or smallest <= SMALLEST:
             return None
         near_limit = any(face.size < NEAR_LIMIT * smallest for face in faces)
-        return max(SMALLEST, round(smallest / 2)) if near_limit else None
+        return max(SMALLEST, smallest / 2) if near_limit else None
 
     def forward(self, pixels: np.ndarray, smallest: float | None = None) -> list[Face]:
         smallest = smallest or self.smallest(*pixels.shape[:2])
