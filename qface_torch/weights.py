@@ -75,6 +75,7 @@ def _from_folder(file: WeightsFile, folder: str) -> bytes:
     path = Path(folder, file.name).expanduser()
     if data := _verified(path, file):
         return data
+    require(path.parent.is_dir(), f"{FOLDER_VARIABLE} is {folder}, but there is no such folder")
     problem = "is damaged" if path.exists() else "is missing"
     raise QFaceError(f"{path}, in {FOLDER_VARIABLE}, {problem}; run `qface download {folder}`")
 
@@ -105,13 +106,17 @@ def _from_hub(file: WeightsFile, advice: str) -> bytes:
 
 def _require_hub(file: WeightsFile, advice: str) -> None:
     """Ask once, so that a machine with no network need not sit through the retries."""
-    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
+    from huggingface_hub import constants, get_hf_file_metadata, get_token, hf_hub_url
 
     try:
         url = hf_hub_url(file.repository, file.name)
         get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     except Exception as error:  # any other trouble may pass, and is left to the download
         status = getattr(getattr(error, "response", None), "status_code", 0)
+        require(
+            status != HTTPStatus.UNAUTHORIZED or not get_token(),
+            f"cannot fetch {file.name}: the hub rejects your token; renew it, or remove it",
+        )
         refused = 400 <= status < 500 and status not in TRY_LATER
         if refused or type(error).__name__ in UNREACHABLE:
             problem = f"cannot fetch {file.name} ({_cause(error)})"

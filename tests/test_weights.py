@@ -113,7 +113,14 @@ def test_trouble_that_may_pass_is_an_error_and_makes_no_gallery(status, hub, qfa
 
 def test_a_wrong_weights_folder_is_an_error(monkeypatch, tmp_path):
     monkeypatch.setenv("QFACE_WEIGHTS", str(tmp_path / "typo"))
-    with pytest.raises(QFaceError, match="in QFACE_WEIGHTS, is missing"):
+    with pytest.raises(QFaceError, match="typo, but there is no such folder"):
+        Gallery()
+
+
+def test_a_stale_token_is_an_error(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "stale")
+    hub.troubles = repeat(401)
+    with pytest.raises(QFaceError, match="rejects your token"):
         Gallery()
 
 

@@ -74,8 +74,9 @@ def header_unless_raw(file: IO[bytes], name: str) -> Image.Image | None:
         raise
     if not isinstance(image, TiffImageFile):
         return image
-    is_raw = named_raw or ExifTags.Base.DNGVersion in image.tag_v2 or not frames(image)
-    return None if is_raw else image
+    tags = image.tag_v2
+    hides_photo = _is_thumbnail(image) and ExifTags.Base.SubIFDs in tags
+    return None if named_raw or hides_photo or ExifTags.Base.DNGVersion in tags else image
 
 
 def frames(image: Image.Image) -> Sequence[int]:
@@ -86,9 +87,13 @@ def frames(image: Image.Image) -> Sequence[int]:
     with suppress(Exception):  # a later page may be of a kind that Pillow fails on, in any way
         for page in range(MOST_PAGES):
             image.seek(page)
-            if not image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & NOT_A_PAGE:
+            if not _is_thumbnail(image):
                 pages.append(page)
-    return pages
+    return pages or [0]
+
+
+def _is_thumbnail(page: TiffImageFile) -> bool:
+    return bool(page.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & NOT_A_PAGE)
 
 
 def _without_unsound_metadata(png: IO[bytes]) -> BytesIO:

@@ -13,7 +13,7 @@ Row = dict[str, Any]
 COLUMNS = ("path", "status", "person", "best_match", "score", "threshold", "box")
 REASONS = ("closest_photo", "confidence", "landmarks")
 CLAIM = ("claimed", "best_match_score")
-DOUBTS = ("indistinct",)
+REMARKS = ("indistinct", "frame")
 
 
 def rows_for(
@@ -27,14 +27,16 @@ def rows_for(
 
     Under a ``claim``, ``score`` is the ``claimed`` person's, so the best match has its own.
     """
-    blank = dict.fromkeys(COLUMNS + REASONS + DOUBTS) | {"path": path, "threshold": threshold}
+    blank = dict.fromkeys(COLUMNS + REASONS + REMARKS) | {"path": path, "threshold": threshold}
     if claim is not None:
         blank |= {"claimed": claim, "best_match_score": None}
     if isinstance(answer, QFaceError):
         return [blank | {"status": "error", "error": str(answer)}]
     rows = []
     for match in answer:
-        rows.append(blank | {name: getattr(match, name) for name in COLUMNS[1:] + REASONS + DOUBTS})
+        rows.append(
+            blank | {name: getattr(match, name) for name in COLUMNS[1:] + REASONS + REMARKS}
+        )
         if claim is not None:
             rows[-1]["best_match_score"] = match.candidates[0].score
         if top > 1:

@@ -132,7 +132,7 @@ def require_one_owner(photo: Photo, copies: Iterable[Photo]) -> None:
         )
 
 
-def same_photo(photos: list[Photo], photo: Source) -> int:
+def same_photo(pipeline: Pipeline, photos: list[Photo], photo: Source) -> int:
     """Which of ``photos`` has the pixels of ``photo``, or else has it as its name or id."""
     sample = next(each_sample(photo, several=False))
     name, is_path = sample.name, isinstance(photo, str | os.PathLike)
@@ -141,7 +141,7 @@ def same_photo(photos: list[Photo], photo: Source) -> int:
     else:  # a file that is there speaks for itself, whatever other photo shares its base name
         same = [p for p in photos if is_path and p.name == name]
         with suppress(QFaceError):
-            digests = sample.digests()
+            digests = sample.digests(pipeline.read(sample))
             same = [p for p in photos if p.digest in digests] or same
     require(same, f"{name} is not one of {photos[0].person}'s photos")
     require(

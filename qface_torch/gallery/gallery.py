@@ -264,7 +264,8 @@ class Gallery:
             state = self._state
             rows = state.roster.rows_of(names.enrolled(state.roster, person))
             if photo is not None:
-                rows = rows[[same_photo([state.roster.photos[row] for row in rows], photo)]]
+                theirs = [state.roster.photos[row] for row in rows]
+                rows = rows[[same_photo(state.pipeline, theirs, photo)]]
             self._state = state.with_roster(state.roster.without(rows), rows)
         return len(rows)
 

@@ -145,6 +145,5 @@ class Index:
     def _crowded_out(self, template: Tensor, row: int, raw: Tensor, threshold: float) -> bool:
         """Whether ``raw`` scores would pass, but for the crowding of the face and of that row."""
         with inference():
-            pair = torch.stack([template, self.roster.templates[row].to(template)])
-            lost = float(self.model.crowding(pair).prod())
+            lost = self.model.lost_to_crowding(template, row)
         return lost > 0 and bool(decide(self.calibrate(raw + lost), threshold) != UNKNOWN)

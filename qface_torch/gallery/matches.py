@@ -26,7 +26,8 @@ class Match:
         confidence: the detector's, from 0 to 1; None for a ready-made crop.
         landmarks: the eyes, the nose and the corners of the mouth, if the detector gives them.
         indistinct: it would be named as ``best_match``, were both faces not so like many others',
-            as a baby's or a blurred one is. More photos of that person help.
+            as a baby's or a blurred one is. It may well be a stranger. If it is not, more photos
+            of that person help.
         frame: which picture of an animation, or of a file of several pages, it is in; from 0.
     """
 

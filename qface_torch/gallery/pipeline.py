@@ -73,14 +73,19 @@ class Pipeline:
     def read(self, sample: Sample) -> Picture:
         """Decode ``sample`` just finely enough to find its smallest faces.
 
-        Of an animation, or a file of several pages, it gives the frame that shows faces best.
+        Of an animation, or a file of several pages, it gives the first frame that shows a face.
         """
         side = DRAFT_SIDE if self.kind == "crops" else self._side_to_detect
         first = sample.read(side)
         if first.frames == 1:
             return first
         frames = chain([first], _later_frames(sample, side, first))
-        best = max(frames, key=lambda frame: (len(self.detect(frame)), not frame.is_blank))
+        best = first
+        for frame in frames:
+            if self.detect(frame):
+                best = frame
+                break
+            best = frame if best.is_blank else best
         best.require_content(sample.name)
         warn(f"{sample.name}: has {first.frames} frames, and only frame {best.frame + 1} is used")
         return best

@@ -44,8 +44,8 @@ class Snapshot:
                 for match in answers:
                     if match.indistinct:
                         warn(
-                            f"{sample.name}: a face may be {match.best_match}, but is too like "
-                            f"many others to be named; more photos of {match.best_match} help"
+                            f"{sample.name}: a face is too like many others to tell whose it is; "
+                            "if they are enrolled, more photos of them help"
                         )
                 yield answers
 

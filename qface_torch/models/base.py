@@ -154,6 +154,10 @@ class Recogniser(Stage):
         """
         return torch.zeros(len(templates), device=templates.device)
 
+    def lost_to_crowding(self, template: Tensor, row: int) -> float:
+        """What crowding takes off ``template``'s score, where enrolled ``row`` is its closest."""
+        return 0.0
+
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor | None:
         """Score enrolled ``rows`` as if no template in a row's own group had been enrolled.
 

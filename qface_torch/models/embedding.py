@@ -61,6 +61,10 @@ class Embedding(Recogniser):
             return likeness
         return max_by_person(likeness, self.labels, self.people)
 
+    def lost_to_crowding(self, template: Tensor, row: int) -> float:
+        reference = int(self.labels[row]) if self.pool == "mean" else row
+        return float(self.crowding(template[None]) * self.crowdings[reference])
+
     def score_without(self, rows: Tensor, groups: Tensor) -> Tensor:
         if self.pool == "mean":
             return self._means_without(rows, groups)

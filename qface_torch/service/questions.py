@@ -65,8 +65,8 @@ def _strangers(pipeline: Pipeline, sample: Sample) -> list[Row]:
     if pipeline.kind is None:
         pipeline = pipeline.settled_by([sample])
     matches = [
-        Match(None, "", 0, 0, crop.box, (), "", crop.face.confidence, crop.face.landmarks)
-        for crop in pipeline.crops(sample)
+        Match(None, "", 0, 0, c.box, (), "", c.face.confidence, c.face.landmarks, frame=c.frame)
+        for c in pipeline.crops(sample)
     ]
     return [row | NOBODY_TO_COMPARE for row in rows_for(sample.name, matches, 0)]
 

@@ -90,6 +90,7 @@ class Face(BaseModel):
     indistinct: bool | None = Field(
         description="Unknown only because it, and best_match, are so like many other faces"
     )
+    frame: int | None = Field(description="Which picture of an animation it is in, from 0")
     candidates: list[Candidate] | None = Field(None, description="Where top is over 1")
 
 

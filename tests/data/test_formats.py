@@ -2,6 +2,7 @@
 
 import importlib.util
 import io
+import shutil
 import struct
 import zlib
 
@@ -111,12 +112,22 @@ def test_any_frame_can_be_read_even_after_a_grey_one(kind, colour):
 @pytest.mark.parametrize("kind", ["GIF", "TIFF"])
 def test_a_face_after_a_blank_title_is_named_enrolled_and_drawn(kind, orl, scene, qface):
     photo = scene((orl[1, 0], 200, 100, 2))
+    passer_by = scene((orl[1, 0], 20, 100, 2), (orl[7, 0], 300, 50, 3))
     blank = Image.new("RGB", photo.size)
-    blank.save(name := f"a.{kind.lower()}", save_all=True, append_images=[photo, blank])
+    blank.save(name := f"a.{kind.lower()}", save_all=True, append_images=[photo, passer_by])
     done = qface("enroll", "a.qface", name, "--person", "Bo", "--model", "qface")
     assert (done.code, "has 3 frames, and only frame 2 is used" in done.err) == (0, True)
     done = qface("identify", "a.qface", name, "--annotate", "out", "--format", "json")
-    assert [row["person"] for row in done.json()] == ["Bo"]
+    assert [(row["person"], row["frame"]) for row in done.json()] == [("Bo", 1)]
     assert gap(read_image("out/a.jpg"), photo) < 10
     with pytest.warns(QFaceWarning, match="only frame 2"):
         assert [face.frame for face in group([name], model="qface")[0]] == [1]
+    assert qface("remove", "a.qface", "Bo", "--photo", shutil.copy(name, "copy")).code == 0
+
+
+def test_a_tiffs_thumbnail_is_read_only_if_it_is_all_that_there_is(colour):
+    small = colour.resize((32, 40))
+    assert read_image(encoded(small, "TIFF", tiffinfo={254: 1})).size == (40, 32)
+    (photo := colour.copy()).encoderinfo = {"tiffinfo": {254: 0}}
+    both = encoded(small, "TIFF", tiffinfo={254: 1}, save_all=True, append_images=[photo])
+    assert (read_image(both).size, read_image(both).frames) == ((80, 64), 1)

@@ -70,6 +70,8 @@ def test_a_score_is_the_cosine_less_the_product_of_two_crowdings(pool, weights):
     assert crowding[:6].min() > 0.3 and not crowding[6:].any()
     expected = vectors @ vectors[::2].T - crowding.outer(crowding[::2])
     assert torch.allclose(model.score(vectors), expected, atol=1e-4)
+    lost = float(crowding[1] * crowding[2])
+    assert model.lost_to_crowding(vectors[1], 1) == pytest.approx(lost, 1e-3)
 
 
 def test_leaving_a_photo_out_counts_the_crowding_of_the_rest(weights):
@@ -105,7 +107,7 @@ def test_a_face_too_like_others_is_said_to_be(weights, orl, monkeypatch):
     gallery = Gallery("sface")
     with pytest.warns(PoorPhotoWarning, match="Bo: the face is much like many others"):
         gallery.enroll("Bo", orl[1, 0])
-    with pytest.warns(QFaceWarning, match="may be Bo.*more photos of Bo help") as warned:
+    with pytest.warns(QFaceWarning, match="too like many others.*more photos") as warned:
         own, stranger = (gallery.identify(orl[person, 2])[0] for person in (1, 5))
     assert (own.person, own.indistinct, stranger.indistinct, len(warned)) == (None, True, False, 1)
     with pytest.warns(QFaceWarning, match="too like many others"):

@@ -196,3 +196,14 @@ def test_screenshot(weights, visit, tmp_path, orl, png):
     shot.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2).save(
         os.environ["QFACE_SCREENSHOT"], optimize=True
     )
+
+
+def test_an_animation_is_shown_at_the_frame_that_has_the_face(visit, new_file, orl, scene):
+    photo, gif = scene((orl[1, 0], 200, 100, 2)), BytesIO()
+    Image.new("RGB", photo.size).save(gif, "GIF", save_all=True, append_images=[photo], loop=0)
+    page = visit(new_file)
+    upload = {"name": "a.gif", "mimeType": "image/gif", "buffer": gif.getvalue()}
+    page.set_input_files("#file", upload)
+    expect(page.locator("#faces canvas")).to_be_visible()
+    middle = "canvas => canvas.getContext('2d').getImageData(48, 48, 1, 1).data[0]"
+    assert page.locator("#faces canvas").evaluate(middle) > 60

@@ -6,7 +6,7 @@ from pathlib import Path
 from ...console import say, track
 from ...errors import QFaceError, require
 from ...gallery import names
-from ...gallery.answers import CLAIM, COLUMNS, DOUBTS, REASONS, Row, rows_for
+from ...gallery.answers import CLAIM, COLUMNS, REASONS, REMARKS, Row, rows_for
 from .. import options
 from ..options import Arguments, Commands
 from ..output import print_rows
@@ -79,7 +79,7 @@ def _columns(arguments: Arguments) -> list[str]:
     verifying = arguments.person is not None
     if arguments.format == "table":
         return [*(VERIFY_TABLE if verifying else COLUMNS), *runners_up]
-    return [*COLUMNS, *runners_up, "error", *REASONS, *(CLAIM if verifying else ()), *DOUBTS]
+    return [*COLUMNS, *runners_up, "error", *REASONS, *(CLAIM if verifying else ()), *REMARKS]
 
 
 def _with_runners_up(row: Row) -> Row:

@@ -70,10 +70,10 @@ function fillCard(card, face, thumbnail) {
   write(card.querySelector("button"), face.person ? "Add" : "Name");
 }
 
-function evidence({ score, threshold, indistinct, best_match: closest }) {
+function evidence({ score, threshold, indistinct }) {
   if (score === null) return "Nobody to compare";
-  if (indistinct) return `May be ${closest}, but is too like many other faces. More photos help`;
-  return `Score ${score.toFixed(1)}, needs ${threshold.toFixed(1)}`;
+  const figures = `Score ${score.toFixed(1)}, needs ${threshold.toFixed(1)}`;
+  return indistinct ? `${figures}. Too like many faces to tell; more photos help` : figures;
 }
 
 function drawFace(canvas, picture, [x, y, across, down]) {

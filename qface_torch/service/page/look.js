@@ -48,10 +48,29 @@ export async function identifyShown() {
 async function identify(photo, picture, mine) {
   try {
     const rows = await api.identify(photo);
+    if (rows[0].frame) picture = await showFrame(photo, rows[0].frame, mine);
     return mine === turn ? { status: showFaces(rows, photo, picture) } : {};
   } catch (error) {
     if (mine === turn) clearFaces();
     return { error: sentence(error.message) };
+  }
+}
+
+/** Put the frame that the service looked at in place of an animation, if the browser can. */
+async function showFrame(photo, frameIndex, mine) {
+  try {
+    const decoder = new ImageDecoder({ data: await photo.arrayBuffer(), type: photo.type });
+    const picture = await createImageBitmap((await decoder.decode({ frameIndex })).image);
+    const canvas = new OffscreenCanvas(picture.width, picture.height);
+    canvas.getContext("2d").drawImage(picture, 0, 0);
+    const still = await canvas.convertToBlob();
+    if (mine === turn) {
+      URL.revokeObjectURL(image.src);
+      image.src = URL.createObjectURL(still);
+    }
+    return picture;
+  } catch {
+    return null; // and so no box is drawn on the wrong frame
   }
 }
 
