@@ -31,6 +31,8 @@ SIZES = (1, 4, 15)  # people in a gallery
 DRAWS = 100
 YOUNG = ("0-2", "3-9", "10-19")  # FairFace's labels
 BANDS = {"0–2": (0, 2), "3–6": (3, 6), "7–12": (7, 12), "13 up": (13, 99)}
+MOST_PHOTOS = 3
+SMALL_CHILDREN = (0, 4)  # years
 YEARS_APART = 3  # at most, between a person's photos
 Row = dict[str, str]
 People = list[list[np.ndarray]]  # each one's photos, the one to enrol first
@@ -61,17 +63,16 @@ class Vectors(NamedTuple):
             yield enrolled, ~known, known.index_fill(0, enrolled, False)
 
 
-def groups(faces: Path) -> Iterator[tuple[str, People]]:
-    def rows(name: str) -> list[Row]:
-        with (faces / name).open(encoding="utf-8") as file:
-            return [
-                r | {"path": str((faces / name).parent / r["path"])} for r in csv.DictReader(file)
-            ]
+def rows_of(manifest: Path) -> list[Row]:
+    with manifest.open(encoding="utf-8") as file:
+        return [row | {"path": str(manifest.parent / row["path"])} for row in csv.DictReader(file)]
 
+
+def groups(faces: Path) -> Iterator[tuple[str, People]]:
     def one_each(chosen: list[Row]) -> People:
         return [[read_image(row["path"]).pixels] for row in chosen]
 
-    fairface = rows("fairface/strangers.csv")
+    fairface = rows_of(faces / "fairface/strangers.csv")
     adults = [row for row in fairface if row["age"] not in YOUNG]
     yield "FairFace, all adults", one_each(adults)
     for age in YOUNG:
@@ -80,7 +81,7 @@ def groups(faces: Path) -> Iterator[tuple[str, People]]:
         chosen = [row for row in adults if (row["race"], row["gender"]) == (race, gender)]
         yield f"FairFace, {race.replace('_', ' ')}, {gender.lower()}", one_each(chosen)
     for band, ages in BANDS.items():
-        yield f"FG-NET, aged {band}", aged(rows("fgnet/ages.csv"), *ages)
+        yield f"FG-NET, aged {band}", aged(rows_of(faces / "fgnet/ages.csv"), *ages)
     for name, pattern, sigmas in (
         ("LFW", "lfw/images/*/0.jpg", (3, 4)),
         ("London", "london/images/*/neutral_front.jpg", (3, 5, 7)),
@@ -122,6 +123,20 @@ def rates(vectors: Vectors, size: int, encoder: Encoder) -> np.ndarray:
     return np.array([torch.cat(each, 1).float().mean(1) for each in (mistaken, named)])
 
 
+def named_from(vectors: Vectors, photos: int, encoder: Encoder) -> float:
+    """The share of a person's other photos that are named, once this many are enrolled."""
+    random, named = torch.Generator().manual_seed(0), []
+    for person in (vectors.people.bincount() > MOST_PHOTOS).nonzero():
+        own = vectors.ours[vectors.people == person]
+        for _ in range(DRAWS):
+            shuffled = own[torch.randperm(len(own), generator=random)]
+            labels = torch.zeros(photos, dtype=torch.int64)
+            model = fitted_copy(encoder.pipeline.model, shuffled[:photos], labels, labels)
+            limit = calibrate(model)[0].raw_score(threshold_for(0.01))
+            named.append(model.score(shuffled[MOST_PHOTOS:]) > limit)
+    return float(torch.cat(named).float().mean())
+
+
 def said_same(vectors: Vectors, comparer: Comparer) -> float:
     """The share of pairs of different people that ``same`` says yes to."""
     scores = torch.stack([comparer.against(vector, vectors.ours) for vector in vectors.ours])
@@ -153,6 +168,11 @@ def main() -> None:
         "`same` says yes to strangers",
     ]
     markdown(columns, starmap(row, groups(arguments.faces)))
+    children = Vectors.of(
+        aged(rows_of(arguments.faces / "fgnet/ages.csv"), *SMALL_CHILDREN), encoder
+    )
+    shares = percent(named_from(children, n + 1, encoder) for n in range(MOST_PHOTOS))
+    print(f"\nOne child aged 0 to 4 is named from 1; 2; 3 photos: {shares}")
 
 
 if __name__ == "__main__":
