@@ -179,7 +179,13 @@ def test_drift_is_measured_from_each_persons_mean():
     assert drift(templates, anchors, torch.tensor([0, 0, 1])) == pytest.approx((0 + 1 + 4) / 3)
 
 
-def test_sface_is_tuned_only_when_asked_and_serves_through_like(weights, qface, folder_of, orl):
+def test_sface_is_tuned_only_when_asked_and_serves_through_like(
+    weights, qface, folder_of, orl, monkeypatch
+):
+    # One step may happen not to help, and would then be taken back.
+    monkeypatch.setattr(
+        "qface_torch.training.episodes.EpisodeTraining._restore_best", lambda _: None
+    )
     assert (Episodes().steps_for(models.SFace()), Episodes(data="a").steps_for(models.SFace())) == (
         0,
         50,
