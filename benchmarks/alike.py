@@ -3,7 +3,6 @@
 Each person is enrolled from one photo. OpenCV's pipeline has the threshold that it advises.
 """
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import starmap
@@ -17,13 +16,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from qface_torch.data.images import read_image
+from qface_torch.data.manifests import read_manifest
+from qface_torch.data.samples import Sample
 from qface_torch.everyday.comparer import Comparer
 from qface_torch.everyday.pairs import THRESHOLD
-from qface_torch.gallery.calibration import calibrate, threshold_for
 from qface_torch.gallery.holdout import fitted_copy
 
 from .common import markdown, parser
-from .galleries import Encoder
+from .galleries import Encoder, default_limit
 from .opencv_pipeline import ADVISED_THRESHOLD
 from .peers import OpenCvDeep
 
@@ -34,7 +34,6 @@ BANDS = {"0–2": (0, 2), "3–6": (3, 6), "7–12": (7, 12), "13 up": (13, 99)}
 MOST_PHOTOS = 3
 SMALL_CHILDREN = (0, 4)  # years
 YEARS_APART = 3  # at most, between a person's photos
-Row = dict[str, str]
 People = list[list[np.ndarray]]  # each one's photos, the one to enrol first
 
 
@@ -63,25 +62,25 @@ class Vectors(NamedTuple):
             yield enrolled, ~known, known.index_fill(0, enrolled, False)
 
 
-def rows_of(manifest: Path) -> list[Row]:
-    with manifest.open(encoding="utf-8") as file:
-        return [row | {"path": str(manifest.parent / row["path"])} for row in csv.DictReader(file)]
-
-
 def groups(faces: Path) -> Iterator[tuple[str, People]]:
-    def one_each(chosen: list[Row]) -> People:
-        return [[read_image(row["path"]).pixels] for row in chosen]
+    def one_each(chosen: list[Sample]) -> People:
+        return [[row.read().pixels] for row in chosen]
 
-    fairface = rows_of(faces / "fairface/strangers.csv")
-    adults = [row for row in fairface if row["age"] not in YOUNG]
+    fairface = read_manifest(faces / "fairface/strangers.csv")
+    adults = [row for row in fairface if row.extras["age"] not in YOUNG]
     yield "FairFace, all adults", one_each(adults)
     for age in YOUNG:
-        yield f"FairFace, aged {age}", one_each([row for row in fairface if row["age"] == age])
-    for race, gender in sorted({(row["race"], row["gender"]) for row in adults}):
-        chosen = [row for row in adults if (row["race"], row["gender"]) == (race, gender)]
+        yield (
+            f"FairFace, aged {age}",
+            one_each([row for row in fairface if row.extras["age"] == age]),
+        )
+    for race, gender in sorted({(row.extras["race"], row.extras["gender"]) for row in adults}):
+        chosen = [
+            row for row in adults if (row.extras["race"], row.extras["gender"]) == (race, gender)
+        ]
         yield f"FairFace, {race.replace('_', ' ')}, {gender.lower()}", one_each(chosen)
     for band, ages in BANDS.items():
-        yield f"FG-NET, aged {band}", aged(rows_of(faces / "fgnet/ages.csv"), *ages)
+        yield f"FG-NET, aged {band}", aged(read_manifest(faces / "fgnet/ages.csv"), *ages)
     for name, pattern, sigmas in (
         ("LFW", "lfw/images/*/0.jpg", (3, 4)),
         ("London", "london/images/*/neutral_front.jpg", (3, 5, 7)),
@@ -94,17 +93,21 @@ def groups(faces: Path) -> Iterator[tuple[str, People]]:
             )
 
 
-def aged(rows: list[Row], youngest: int, oldest: int) -> People:
+def aged(rows: list[Sample], youngest: int, oldest: int) -> People:
     """Each person's middle photo of those ages, and then their others from about that time."""
     albums = defaultdict(list)
-    for row in sorted(rows, key=lambda row: int(row["age"])):
-        if youngest <= int(row["age"]) <= oldest:
-            albums[row["person"]].append(row)
+    for row in sorted(rows, key=lambda row: int(row.extras["age"])):
+        if youngest <= int(row.extras["age"]) <= oldest:
+            albums[row.person].append(row)
     people = []
     for album in albums.values():
         middle = album.pop(len(album) // 2)
-        near = [row for row in album if abs(int(row["age"]) - int(middle["age"])) <= YEARS_APART]
-        people.append([read_image(row["path"]).pixels for row in (middle, *near)])
+        near = [
+            row
+            for row in album
+            if abs(int(row.extras["age"]) - int(middle.extras["age"])) <= YEARS_APART
+        ]
+        people.append([row.read().pixels for row in (middle, *near)])
     return people
 
 
@@ -114,7 +117,7 @@ def rates(vectors: Vectors, size: int, encoder: Encoder) -> np.ndarray:
     for enrolled, strangers, known in vectors.galleries(size):
         labels = torch.arange(size)
         model = fitted_copy(encoder.pipeline.model, vectors.ours[enrolled], labels, 0 * labels)
-        limit = calibrate(model)[0].raw_score(threshold_for(0.01))
+        limit = default_limit(model)
         theirs = vectors.opencvs @ vectors.opencvs[enrolled].T
         leads = torch.stack([model.score(vectors.ours) - limit, theirs - ADVISED_THRESHOLD])
         lead, best = leads.max(2)
@@ -132,7 +135,7 @@ def named_from(vectors: Vectors, photos: int, encoder: Encoder) -> float:
             shuffled = own[torch.randperm(len(own), generator=random)]
             labels = torch.zeros(photos, dtype=torch.int64)
             model = fitted_copy(encoder.pipeline.model, shuffled[:photos], labels, labels)
-            limit = calibrate(model)[0].raw_score(threshold_for(0.01))
+            limit = default_limit(model)
             named.append(model.score(shuffled[MOST_PHOTOS:]) > limit)
     return float(torch.cat(named).float().mean())
 
@@ -169,7 +172,7 @@ def main() -> None:
     ]
     markdown(columns, starmap(row, groups(arguments.faces)))
     children = Vectors.of(
-        aged(rows_of(arguments.faces / "fgnet/ages.csv"), *SMALL_CHILDREN), encoder
+        aged(read_manifest(arguments.faces / "fgnet/ages.csv"), *SMALL_CHILDREN), encoder
     )
     shares = percent(named_from(children, n + 1, encoder) for n in range(MOST_PHOTOS))
     print(f"\nOne child aged 0 to 4 is named from 1; 2; 3 photos: {shares}")

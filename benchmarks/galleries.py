@@ -14,6 +14,7 @@ from qface_torch import Gallery
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.orl import orl_faces
 from qface_torch.data.samples import Sample
+from qface_torch.gallery.calibration import calibrate, threshold_for
 from qface_torch.gallery.holdout import fitted_copy
 from qface_torch.gallery.pipeline import Encoded, Pipeline
 from qface_torch.models import Recogniser
@@ -63,6 +64,11 @@ def face_sets(faces: Path | None) -> dict[str, FaceSet]:
         "London": from_manifest(faces / "london/expression.csv", 60),
         "Pointing'04": from_manifest(faces / "pointing04/pose.csv", 15),
     }
+
+
+def default_limit(model: Recogniser) -> float:
+    """The raw score above which a fitted model names a face, at the default threshold."""
+    return calibrate(model)[0].raw_score(threshold_for(0.01))
 
 
 @dataclass

@@ -12,10 +12,9 @@ import numpy as np
 import torch
 
 from qface_torch.detection import Cascades, Face
-from qface_torch.gallery.calibration import calibrate, threshold_for
 
 from .common import markdown, parser
-from .galleries import Encoder, FaceSet, Person, face_sets
+from .galleries import Encoder, FaceSet, Person, default_limit, face_sets
 
 ORL_FACE = Face(8, 25, 76, 76)  # about where the cascades put it
 GALLERIES = 4  # of each kind
@@ -155,7 +154,7 @@ def rates(encoder: Encoder, scenes: Sequence[Scene]) -> tuple[float, float]:
     with torch.no_grad():
         for people, strangers in scenes:
             model = encoder.fitted(people)
-            limit = calibrate(model)[0].raw_score(threshold_for(0.01))
+            limit = default_limit(model)
             named.append(encoder.own(model, people) > limit)
             mistaken.append(encoder.best(model, strangers)[0] > limit)
     return float(torch.cat(named).float().mean()), float(torch.cat(mistaken).float().mean())

@@ -4,7 +4,6 @@ A visitor is one person of a set, enrolled among fifteen of another. The strange
 visitor's set. The caution is the least at which each set that is fitted on names few enough.
 """
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,12 +11,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from qface_torch.data.images import read_image
-from qface_torch.gallery.calibration import calibrate, threshold_for
+from qface_torch.data.manifests import read_manifest
 from qface_torch.nn import FaceCheck
 
 from .common import markdown, parser
-from .galleries import Encoder, FaceSet, Person, face_sets, from_manifest
+from .galleries import Encoder, FaceSet, Person, default_limit, face_sets, from_manifest
 
 CAUTIONS = np.arange(0, 0.101, 0.01)
 HOSTS = 15
@@ -30,11 +28,10 @@ FITTED_RATE = 0.003
 def listed(manifest: Path, crops: bool, **labels: str) -> FaceSet:
     """Of each person's first six photos with those labels, every other one is enrolled."""
     photos = defaultdict(list)
-    with manifest.open(encoding="utf-8") as file:
-        for row in csv.DictReader(file):
-            if labels.items() <= row.items():
-                photos[row["person"]].append(manifest.parent / row["path"])
-    read = [[read_image(path).pixels for path in own[:6]] for own in list(photos.values())[:100]]
+    for sample in read_manifest(manifest):
+        if labels.items() <= sample.extras.items():
+            photos[sample.person].append(sample)
+    read = [[sample.read().pixels for sample in own[:6]] for own in list(photos.values())[:100]]
     return FaceSet([Person(own[::2], own[1::2] or own) for own in read], crops)
 
 
@@ -57,7 +54,7 @@ def visits(away: FaceSet, homes: list[FaceSet], encoder: Encoder) -> Iterator[np
         others = [person for person in seen if person is not visitor]
         strangers = [photo for n in range(4) for p in others for photo in p.probes[n : n + 1]]
         model = encoder.fitted([visitor, *hosts[:HOSTS]])
-        limit = calibrate(model)[0].raw_score(threshold_for(0.01))
+        limit = default_limit(model)
         shares = []
         for caution in CAUTIONS:
             model.check = FaceCheck(caution=float(caution))

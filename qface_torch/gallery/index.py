@@ -99,7 +99,9 @@ class Index:
             name, score = ranked[0]
             closest = self._closest_row(probes[row], labels[0])
             missed = not named[row] and claim in (None, name)
-            indistinct = missed and self._crowded_out(templates[row], closest, raw[row], threshold)
+            indistinct = missed and self._crowded_out(
+                templates[row], closest, raw[row, labels[0], None], threshold
+            )
             matches.append(
                 Match(
                     person=name if named[row] and claim in (None, name) else None,
@@ -143,7 +145,7 @@ class Index:
         return rows[np.argmin([gap @ gap for gap in gaps])]
 
     def _crowded_out(self, template: Tensor, row: int, raw: Tensor, threshold: float) -> bool:
-        """Whether ``raw`` scores would pass, but for the crowding of the face and of that row."""
+        """Whether the best ``raw`` score would pass, but for the face's and that row's crowding."""
         with inference():
             lost = self.model.lost_to_crowding(template, row)
         return lost > 0 and bool(decide(self.calibrate(raw + lost), threshold) != UNKNOWN)
