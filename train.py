@@ -1,6 +1,6 @@
 """Train a model, test it and save it: python train.py dataset=orl"""
 
-from qface_torch.jobs import run_job
+from qface_torch.research.jobs import run_job
 
 if __name__ == "__main__":
     run_job("train")

@@ -18,9 +18,9 @@ from torch import Tensor
 from qface_torch.data.images import read_image
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.samples import Sample
-from qface_torch.everyday.comparer import Comparer
-from qface_torch.everyday.pairs import THRESHOLD
-from qface_torch.gallery.holdout import fitted_copy
+from qface_torch.gallery.comparer import Comparer
+from qface_torch.gallery.pairs import THRESHOLD
+from qface_torch.matching.holdout import fitted_copy
 
 from .common import markdown, parser
 from .galleries import Encoder, default_limit

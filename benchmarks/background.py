@@ -17,14 +17,14 @@ from sklearn.linear_model import Ridge
 from torch import Tensor
 
 from qface_torch import Gallery
+from qface_torch.basics.runtime import batches
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.samples import Sample
 from qface_torch.detection import Face, LandmarkAligner
-from qface_torch.gallery import Crop, Pipeline
-from qface_torch.gallery.runtime import batches
 from qface_torch.nn import background
 from qface_torch.nn.background import BlurForm, Clusters
 from qface_torch.nn.sface import PRECISION_VARIABLE
+from qface_torch.recognition import Crop, Pipeline
 
 from .common import parser
 

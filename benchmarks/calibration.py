@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from qface_torch.gallery.calibration import Calibration, as_impostors, impostor_rows, threshold_for
-from qface_torch.gallery.priors import trusted_prior
-from qface_torch.gallery.tails import Estimator, Impostors
+from qface_torch.matching.calibration import Calibration, as_impostors, impostor_rows, threshold_for
+from qface_torch.matching.priors import trusted_prior
+from qface_torch.matching.tails import Estimator, Impostors
 from qface_torch.models.base import Prior
 
 from .common import markdown, parser

@@ -17,15 +17,16 @@ from hydra import initialize_config_dir
 from PIL import Image
 from torchvision.transforms import InterpolationMode, v2
 
-from qface_torch import QFaceWarning, config
+from qface_torch import QFaceWarning
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.orl import read_orl
-from qface_torch.data.protocols import Protocol, Split
 from qface_torch.data.samples import Sample
-from qface_torch.evaluation import metrics
-from qface_torch.evaluation.runs import Result, Trial
-from qface_torch.evaluation.scores import Outcome
-from qface_torch.evaluation.summary import percent
+from qface_torch.research import config
+from qface_torch.research.evaluation import metrics
+from qface_torch.research.evaluation.runs import Result, Trial
+from qface_torch.research.evaluation.scores import Outcome
+from qface_torch.research.evaluation.summary import percent
+from qface_torch.research.protocols import Protocol, Split
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -12,12 +12,12 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from qface_torch.data.mpik import render_standin
-from qface_torch.data.protocols import Protocol
 from qface_torch.data.samples import Sample
-from qface_torch.evaluation.runs import Result, Trial
-from qface_torch.evaluation.summary import percent
 from qface_torch.quaternion import correlate_spectra, from_rgb
+from qface_torch.research.evaluation.runs import Result, Trial
+from qface_torch.research.evaluation.summary import percent
+from qface_torch.research.mpik import render_standin
+from qface_torch.research.protocols import Protocol
 
 from .common import markdown, parser, run, trials
 

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from qface_torch import Gallery, QFaceWarning
 from qface_torch.data.orl import orl_faces
 from qface_torch.gallery.enrolment import Offer
-from qface_torch.gallery.roster import Photo
+from qface_torch.store.roster import Photo
 
 from .common import markdown, race
 

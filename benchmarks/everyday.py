@@ -24,12 +24,12 @@ from qface_torch.data.manifests import read_manifest
 from qface_torch.data.orl import read_orl
 from qface_torch.data.samples import Sample
 from qface_torch.detection import Face, framing
-from qface_torch.everyday import grouping, pairs
-from qface_torch.everyday.clustering import cluster
-from qface_torch.everyday.comparer import Comparer
+from qface_torch.detection.quality import FLAWS, flaws_in, flaws_of, together
+from qface_torch.gallery import grouping, pairs
+from qface_torch.gallery.comparer import Comparer
 from qface_torch.gallery.enrolment import Offer
-from qface_torch.gallery.quality import FLAWS, flaws_in, flaws_of, together
-from qface_torch.gallery.roster import Photo
+from qface_torch.matching.clustering import cluster
+from qface_torch.store.roster import Photo
 
 from .common import markdown, parser
 from .opencv_pipeline import ADVISED_THRESHOLD, OpenCvPipeline

@@ -10,9 +10,9 @@ from torch import Tensor
 from qface_torch import Gallery
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.samples import Sample
-from qface_torch.evaluation.summary import percent
-from qface_torch.gallery.stages import new_pipeline
 from qface_torch.models import SFace
+from qface_torch.recognition.choices import new_pipeline
+from qface_torch.research.evaluation.summary import percent
 from qface_torch.training import Episodes, train_episodes
 from qface_torch.training.hardware import Hardware
 from qface_torch.training.photos import TrainingPhotos

@@ -14,10 +14,10 @@ from qface_torch import Gallery
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.orl import orl_faces
 from qface_torch.data.samples import Sample
-from qface_torch.gallery.calibration import calibrate, threshold_for
-from qface_torch.gallery.holdout import fitted_copy
-from qface_torch.gallery.pipeline import Encoded, Pipeline
+from qface_torch.matching.calibration import calibrate, threshold_for
+from qface_torch.matching.holdout import fitted_copy
 from qface_torch.models import Recogniser
+from qface_torch.recognition.pipeline import Encoded, Pipeline
 
 NEAR_FRONTAL = 45  # degrees
 

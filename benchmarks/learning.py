@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from qface_torch.evaluation.summary import percent
 from qface_torch.models import Recogniser
+from qface_torch.research.evaluation.summary import percent
 from qface_torch.training.settings import FROM_SCRATCH, Episodes
 
 from .common import cell, markdown, parser, run, trials

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from qface_torch.basics.errors import require, warn
 from qface_torch.console import one_line_errors
-from qface_torch.errors import require, warn
 
 Row = dict[str, Any]
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from qface_torch import weights
-from qface_torch.nn import onnx_graphs
+from qface_torch.nn import onnx_graphs, weights
 
 ADVISED_THRESHOLD = 0.363  # the cosine that OpenCV's documentation gives
 CONFIDENCE = 0.8  # its default, 0.9, misses many plain faces

@@ -14,11 +14,11 @@ import numpy as np
 from qface_torch.data.images import frame
 from qface_torch.data.samples import Sample
 from qface_torch.detection.framing import SURELY_CROP
-from qface_torch.evaluation.runs import Trial
-from qface_torch.evaluation.scores import Outcome
-from qface_torch.gallery import Pipeline
-from qface_torch.gallery.stages import new_pipeline
 from qface_torch.models import ColourPca
+from qface_torch.recognition import Pipeline
+from qface_torch.recognition.choices import new_pipeline
+from qface_torch.research.evaluation.runs import Trial
+from qface_torch.research.evaluation.scores import Outcome
 
 from .opencv_pipeline import ADVISED_THRESHOLD, OpenCvPipeline
 

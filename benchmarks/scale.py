@@ -14,10 +14,10 @@ from typing import IO
 import numpy as np
 
 from qface_torch import Gallery, QFaceWarning
-from qface_torch.data.heads import Head
 from qface_torch.data.samples import Sample
 from qface_torch.gallery.enrolment import Offer
 from qface_torch.models import QFace
+from qface_torch.research.heads import Head
 
 from .common import race
 from .peers import tuned_lbph

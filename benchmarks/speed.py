@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from qface_torch import Gallery
 from qface_torch.data.orl import orl_faces
-from qface_torch.evaluation import metrics, plots
+from qface_torch.research.evaluation import metrics, plots
 
 from .accuracy import MODELS
 from .common import markdown, merit, parser, race, run, trials

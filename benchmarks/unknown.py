@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qface_torch.data.protocols import Protocol, Split
 from qface_torch.data.samples import Sample
-from qface_torch.evaluation.runs import Trial
+from qface_torch.research.evaluation.runs import Trial
+from qface_torch.research.protocols import Protocol, Split
 
 from .common import at_threshold, markdown, parser, run, trials
 

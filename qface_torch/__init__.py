@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
-from . import telemetry
-from .errors import QFaceError, QFaceWarning
-from .everyday import group, same
-from .gallery import Gallery, Match
-from .gallery.storage import rekey
+from .basics import telemetry
+from .basics.errors import QFaceError, QFaceWarning
+from .gallery import Gallery, group, same
+from .recognition import Match
+from .store.storage import rekey
 
 if TYPE_CHECKING:
     from .video import Appearance

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from .errors import QFaceError, QFaceWarning
-from .text import printable
+from .basics.errors import QFaceError, QFaceWarning
+from .basics.text import printable
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if sys.path[0] != "":
         sys.path.append("")  # finds a user's stage in the current folder, as the scripts do
     if argv and argv[0] in JOBS:
-        from ..jobs import run_job
+        from ..research.jobs import run_job
 
         return run_job(argv[0], argv[1:])
     arguments = parse(argv)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from PIL import Image
 
+from ..basics.new_files import create_private, free_path
+from ..data.drawing import Label, draw
 from ..data.samples import Sample
-from ..drawing import Label, draw
-from ..gallery import Match
-from ..new_files import create_private, free_path
+from ..recognition import Match
 
 SIDE = 1000  # pixels on the shorter side, down to which a large photo may be shrunk
 LEAST_WIDTH = 320  # small crops are enlarged, so that a name fits

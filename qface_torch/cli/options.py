@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from ..basics.errors import require
 from ..data.images import file_bytes
 from ..data.samples import Sample
 from ..data.sources import samples_of
 from ..detection import DETECTORS
-from ..errors import require
 from ..gallery import Gallery
 
 Arguments = argparse.Namespace

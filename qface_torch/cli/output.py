@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from ..basics.text import write_csv
 from ..console import print_table
 from ..gallery import Gallery
-from ..text import write_csv
 
 Row = dict[str, Any]
 

@@ -1,1 +1,1 @@
-"""Images, the data sets that list them, and the protocols that split those."""
+"""Pictures, and the folders and manifests that list them."""

@@ -6,7 +6,7 @@ from io import BytesIO
 import numpy as np
 from PIL import Image, ImageCms
 
-from ..errors import require
+from ..basics.errors import require
 
 BIT_DEPTHS = (8, 12, 16)  # what cameras and scanners put in a wider type, without saying which
 WIDENINGS = (257, 256)  # what programs multiply 8-bit values by, to store them in 16 bits

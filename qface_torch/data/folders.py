@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import require, warn
-from ..text import person_name
+from ..basics.errors import require, warn
+from ..basics.text import person_name
 from .images import looks_like_image
 from .samples import Sample
 

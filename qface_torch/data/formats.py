@@ -13,7 +13,7 @@ from PIL.GifImagePlugin import GifImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
-from ..errors import require
+from ..basics.errors import require
 from . import raw
 
 ANIMATED = ("AVIF", "GIF", "PNG", "WEBP")

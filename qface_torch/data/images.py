@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from PIL import Image, UnidentifiedImageError
 from torch import Tensor
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 from . import formats, raw
 from .colours import eight_bit, flattened, srgb_transform
 from .orientation import SIDEWAYS, TURNS, orientation

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..errors import QFaceError, require, warn
-from ..text import cell_text, person_name
+from ..basics.errors import QFaceError, require, warn
+from ..basics.text import cell_text, person_name
 from .samples import Sample
 
 REQUIRED = ("path", "person")

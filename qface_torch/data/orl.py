@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import require
+from ..basics.errors import require
 from .folders import find_photos
 from .samples import Sample
 

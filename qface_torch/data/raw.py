@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from PIL import ExifTags, Image
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 
 SUFFIXES = frozenset(
     ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef .raf "  # noqa: SIM905

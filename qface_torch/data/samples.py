@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..errors import QFaceError
+from ..basics.errors import QFaceError
 from .images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, Source, read_image
 from .videos import is_video
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 from .folders import find_photos, read_folder
 from .images import Encoded, Source, file_bytes, looks_like_image, source_name
 from .manifests import read_manifest

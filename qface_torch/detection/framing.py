@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from ..errors import require
+from ..basics.errors import require
 from .faces import Face
 
 Detect = Literal["auto", "always", "never"]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 from .faces import Detector, DetectorFunction, Face
 
 OVERHANG = 4  # times the picture's side; no face's box is larger

@@ -1,9 +1,21 @@
-"""Everything between a model and its user: the pipeline, names, the threshold and the file."""
+"""What most programs need: a gallery of people, and the jobs that need nobody enrolled."""
 
+from ..recognition import Crop, Match, Pipeline, Snapshot
+from ..recognition.snapshot import Index
 from .gallery import Gallery
-from .index import Index
-from .matches import Match
-from .pipeline import Crop, Pipeline
-from .snapshot import Snapshot
+from .grouping import Group, Member, group
+from .pairs import Verdict, same
 
-__all__ = ["Crop", "Gallery", "Index", "Match", "Pipeline", "Snapshot"]
+__all__ = [
+    "Crop",
+    "Gallery",
+    "Group",
+    "Index",
+    "Match",
+    "Member",
+    "Pipeline",
+    "Snapshot",
+    "Verdict",
+    "group",
+    "same",
+]

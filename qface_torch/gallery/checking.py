@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ..basics.runtime import Progress, batches, inference, no_progress
+from ..detection.quality import ENOUGH_PHOTOS, FLAWS, indistinct_people
+from ..matching.calibration import Calibration
+from ..matching.index import Index
+from ..matching.misfiles import WITNESSES, Pair, examine
+from ..matching.priors import trusted_prior
+from ..matching.tails import Estimator
+from ..matching.trials import SCORES_AT_ONCE, Trials, try_photos
 from ..models import Recogniser
 from ..nn.fuzzy import UNKNOWN, decide
-from .calibration import Calibration
-from .index import Index
-from .misfiles import WITNESSES, Pair, examine
-from .priors import trusted_prior
-from .quality import ENOUGH_PHOTOS, FLAWS, indistinct_people
-from .roster import Roster
-from .runtime import Progress, batches, inference, no_progress
-from .snapshot import Snapshot
-from .tails import Estimator
-from .trials import SCORES_AT_ONCE, Trials, try_photos
+from ..recognition.snapshot import Snapshot
+from ..store.roster import Roster
 
 KINDS = ("misfiled", "duplicate", "look_alike", *FLAWS, "few_photos")  # the gravest first
 CLEAR = 2.0  # the score from which a photo plainly resembles a person

@@ -13,15 +13,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..basics.errors import QFaceError, require
+from ..basics.runtime import batches
 from ..data.images import Source
 from ..data.samples import Sample
 from ..data.sources import each_sample
 from ..detection import Face
-from ..errors import QFaceError, require
-from .pipeline import Crop, Pipeline, by_picture
-from .quality import flaws_in, flaws_of, together
-from .roster import Photo, Roster
-from .runtime import batches
+from ..detection.quality import flaws_in, flaws_of, together
+from ..recognition.pipeline import Crop, Pipeline, by_picture
+from ..store.roster import Photo, Roster
 
 COMPARABLE = 0.6  # a second face this large, against the first, could be the person meant
 

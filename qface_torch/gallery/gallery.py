@@ -12,27 +12,28 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import torch
 
+from ..basics.errors import PoorPhotoWarning, QFaceError, require, warn
+from ..basics.runtime import Progress, no_progress
+from ..basics.text import person_name
 from ..data.images import Source
 from ..data.samples import Sample
 from ..data.sources import Images, each_sample, samples_in, samples_of
 from ..data.videos import is_video
-from ..detection import Aligner, Detect, Detector, Kind
-from ..errors import PoorPhotoWarning, QFaceError, require, warn
+from ..detection import Aligner, Detect, Detector, Kind, quality
+from ..matching.calibration import require_sound_choice, threshold_for
+from ..matching.index import Index
 from ..models import Recogniser
 from ..nn.stage import clone
-from ..text import person_name
-from . import archive, names, quality, storage
-from .calibration import require_sound_choice, threshold_for
+from ..recognition.choices import DetectorChoice, ModelChoice, choose_detector, new_pipeline
+from ..recognition.matches import Match
+from ..recognition.pipeline import Pipeline
+from ..recognition.snapshot import Snapshot
+from ..store import archive, storage
+from ..store.roster import Photo
+from ..store.sealing import Key, key_from
+from ..store.specs import Supplied
+from . import names
 from .enrolment import Enrolment, Offer, encode_offers, same_photo, sift
-from .index import Index
-from .matches import Match
-from .pipeline import Pipeline
-from .roster import Photo
-from .runtime import Progress, no_progress
-from .sealing import Key, key_from
-from .snapshot import Snapshot
-from .specs import Supplied
-from .stages import DetectorChoice, ModelChoice, choose_detector, new_pipeline
 from .state import Learned, State
 
 if TYPE_CHECKING:

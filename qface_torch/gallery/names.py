@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..errors import require
-from ..text import person_name
-from .roster import Numbering, Roster
+from ..basics.errors import require
+from ..basics.text import person_name
+from ..store.roster import Numbering, Roster
 
 LISTED = 3  # names in one message
 

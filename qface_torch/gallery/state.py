@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import require, warn
-from .index import Index
-from .pipeline import Pipeline
-from .roster import Roster, digest_keys
+from ..basics.errors import require, warn
+from ..matching.index import Index
+from ..recognition.pipeline import Pipeline
+from ..store.roster import Roster, digest_keys
 
 
 class Learned:

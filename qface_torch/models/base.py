@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from ..errors import require
+from ..basics.errors import require
 from ..nn.stage import Count, Stage, fitted, fitted_names
 
 # True during a fit that is made only to be scored and thrown away, which should log nothing.

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import QFaceError
+from ..basics.errors import QFaceError
 from ..nn import FFNN, PCA, FuzzyLDA, HistogramTruncation, Homomorphic, OrientedGradients
 from ..nn.features import sides_of
 from ..nn.fuzzy import cohort_margin, max_by_person, ridge_solve

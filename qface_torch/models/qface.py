@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..errors import require
+from ..basics.errors import require
 from ..nn import (
     ColourProfile,
     FaceCheck,

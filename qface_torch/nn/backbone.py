@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 
 TORCHVISION = "torchvision:"
 # Their classifiers read the class token. Any "pooler" is a layer that most checkpoints lack.

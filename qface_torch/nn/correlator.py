@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import require
+from ..basics.errors import require
 from ..quaternion import correlate_spectra, find_peak, p_value, psr, real_plane, value_at
 from ..quaternion.correlation import Size, as_vectors, parseval_weights
 from .filters import mace, mean_power, tradeoff, umace, uotsdf

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import require
+from ..basics.errors import require
 from .stage import Count, Natural, NonNegative, Positive, Stage
 
 

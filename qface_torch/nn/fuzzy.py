@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..errors import require
+from ..basics.errors import require
 from .stage import Count, NonNegative, Positive, Stage, fitted
 
 UNKNOWN = -1

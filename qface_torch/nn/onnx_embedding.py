@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 from . import onnx_graphs
 from .stage import Stage
 

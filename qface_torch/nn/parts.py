@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import require
+from ..basics.errors import require
 from .resample import blur, constant
 from .stage import Count, Natural, Positive, Stage
 

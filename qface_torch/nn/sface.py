@@ -10,9 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .. import weights
-from ..errors import require
-from . import onnx_graphs
+from ..basics.errors import require
+from . import onnx_graphs, weights
 from .resample import tracing
 from .stage import Stage
 

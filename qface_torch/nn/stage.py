@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform
 import torch
 from torch import nn
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 
 M = TypeVar("M", bound=nn.Module)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..errors import require
+from ..basics.errors import require
 
 
 def parts(q: Tensor, dim: int = -3) -> tuple[Tensor, ...]:

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from ..errors import require
+from ..basics.errors import require
 from .algebra import conjugate, multiply
 
 Size = tuple[int, int]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from ..errors import require
+from ..basics.errors import require
 from .algebra import parts
 
 Axis = Sequence[float]

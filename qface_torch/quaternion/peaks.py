@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..errors import require
+from ..basics.errors import require
 from .algebra import modulus, parts
 
 TINY = 1e-12

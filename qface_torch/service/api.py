@@ -9,9 +9,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
+from ..basics.text import person_name
 from ..gallery import Gallery
-from ..gallery.answers import Row, people_rows
-from ..text import person_name
+from ..recognition.answers import Row, people_rows
 from . import changes, schemas
 from .batching import Batcher
 from .limits import Limits

@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 from . import notices, schemas
 from .api import api
 from .guard import Guard

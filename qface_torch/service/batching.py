@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..data.samples import Sample
 from ..gallery import Gallery
-from ..gallery.answers import Row
+from ..recognition.answers import Row
 from .questions import Answer, Question, answer
 from .served import ServedGallery
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from ..basics.text import person_name
 from ..data.samples import Sample
 from ..gallery import Gallery
-from ..gallery.answers import Row
 from ..gallery.enrolment import NoSingleFace
-from ..text import person_name
+from ..recognition.answers import Row
 from . import notices
 from .questions import enrolled
 from .refusals import Refusal

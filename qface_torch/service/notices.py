@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ..errors import QFaceWarning
+from ..basics.errors import QFaceWarning
 
 _collector: ContextVar[list[str]] = ContextVar("collector")
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
+from ..basics.text import person_name
 from ..data.samples import Sample
-from ..gallery import Gallery, Match
-from ..gallery.answers import Row, rows_for
-from ..gallery.pipeline import Pipeline, by_picture
-from ..text import person_name
+from ..gallery import Gallery
+from ..recognition import Match
+from ..recognition.answers import Row, rows_for
+from ..recognition.pipeline import Pipeline, by_picture
 from .refusals import Refusal
 
 T = TypeVar("T")

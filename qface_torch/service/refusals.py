@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from ..errors import QFaceError
+from ..basics.errors import QFaceError
 
 STATUSES = {
     "bad_request": 400,

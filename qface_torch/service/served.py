@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 from filelock import Timeout
 
-from ..errors import QFaceError
-from ..gallery import Gallery, storage
-from ..gallery.files import Signature, signature
+from ..basics.errors import QFaceError
+from ..basics.files import Signature, signature
+from ..gallery import Gallery
 from ..gallery.gallery import PathLike
+from ..store import storage
 from .refusals import Refusal
 
 log = logging.getLogger(__package__)

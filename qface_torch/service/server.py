@@ -9,7 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from ..errors import QFaceError, require
+from ..basics.errors import QFaceError, require
 from .limits import Limits
 
 LAST_PORT = 65535

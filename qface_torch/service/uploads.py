@@ -11,9 +11,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
+from ..basics.errors import QFaceError, require
 from ..data.images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, read_image
 from ..data.samples import Sample
-from ..errors import QFaceError, require
 from .limits import LONGEST_NAME
 from .refusals import Refusal
 

@@ -13,11 +13,11 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 from torchvision.transforms import v2
 
+from ..basics.errors import require, warn
 from ..data.sources import samples_in
-from ..errors import require, warn
-from ..gallery.roster import digest_keys
-from ..gallery.stages import new_pipeline
 from ..models import Recogniser
+from ..recognition.choices import new_pipeline
+from ..store.roster import digest_keys
 from .photos import TrainingPhotos
 from .settings import Episodes
 

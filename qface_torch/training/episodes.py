@@ -13,10 +13,10 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor, nn
 
-from ..errors import QFaceError, require, warn
-from ..gallery.roster import digest_keys
+from ..basics.errors import QFaceError, require, warn
 from ..models import Recogniser, SFace
 from ..nn.stage import clone, forget
+from ..store.roster import digest_keys
 from .data import EPOCH, Episode, EpisodeData
 from .groups import parameter_groups, stages_left_out
 from .hardware import Hardware

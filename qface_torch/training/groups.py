@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from torch import nn
 
-from ..errors import require
+from ..basics.errors import require
 from ..models import FldaFfnn, Recogniser
 from ..nn import MaxProductFuzzy, SFaceNetwork, ShortlistFuzzy
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import torch
 
-from ..errors import require
+from ..basics.errors import require
 from ..nn.stage import Count, check_settings
 
 

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..basics.errors import QFaceError, require, warn
 from ..data.samples import Sample
-from ..errors import QFaceError, require, warn
-from ..gallery import Crop, Gallery, Pipeline
+from ..detection.quality import flaws_of
+from ..gallery import Gallery
 from ..gallery.enrolment import Enrolment, NoSingleFace, Offer, enrolment_crop
-from ..gallery.quality import flaws_of
-from ..gallery.roster import Numbering, digest_keys
+from ..recognition import Crop, Pipeline
+from ..store.roster import Numbering, digest_keys
 
 
 @dataclass(frozen=True)

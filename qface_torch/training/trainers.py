@@ -22,8 +22,8 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 
-from ..errors import QFaceError, require
-from ..gallery.files import replace_file
+from ..basics.errors import QFaceError, require
+from ..basics.files import replace_file
 from .hardware import Hardware
 
 

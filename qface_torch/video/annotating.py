@@ -10,9 +10,9 @@ import av
 import numpy as np
 from PIL import Image
 
-from ..drawing import Label, draw
-from ..errors import QFaceError, require
-from ..new_files import write_private
+from ..basics.errors import QFaceError, require
+from ..basics.new_files import write_private
+from ..data.drawing import Label, draw
 from .footage import Footage, Frame
 from .tracks import Track
 

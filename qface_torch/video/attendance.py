@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from ..gallery.files import replace_file
-from ..text import write_csv
+from ..basics.files import replace_file
+from ..basics.text import write_csv
 from .appearances import Appearance
 
 COLUMNS = ("person", "status", "first_seen", "last_seen", "appearances")

@@ -11,8 +11,8 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from ..basics.errors import QFaceError, require
 from ..data.images import PHOTO_SUFFIXES
-from ..errors import QFaceError, require
 from .footage import USUAL_RATE, Footage, Frame
 from .urls import without_secrets
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..gallery import Snapshot
+from ..recognition import Snapshot
 from .shots import Shot
 
 RECENT = 8  # shots that are kept

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..basics.errors import QFaceError, warn
 from ..data.images import Picture
 from ..data.samples import Sample
 from ..data.videos import is_video
-from ..errors import QFaceError, warn
 from ..gallery.enrolment import NoSingleFace, rivals_of
-from ..gallery.pipeline import Crop, Pipeline
+from ..recognition.pipeline import Crop, Pipeline
 from .footage import Frame
 from .shots import Continuity, Shot, shots_of
 from .tracking import SEARCH_EVERY, upright_only

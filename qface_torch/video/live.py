@@ -10,7 +10,7 @@ from functools import partial
 
 import cv2
 
-from ..errors import QFaceError, require, warn
+from ..basics.errors import QFaceError, require, warn
 from .footage import Footage, Frame
 
 BACKLOG = 8  # frames that may wait, so that a burst is not all lost

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import require
-from ..gallery.files import require_writable
+from ..basics.errors import require
+from ..basics.files import require_writable
 
 
 def require_free(output: Path, in_use: Iterable[object], overwrite: bool) -> None:

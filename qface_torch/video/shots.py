@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ..detection import Face
-from ..gallery import Crop, Pipeline
-from ..gallery.roster import Roster
 from ..models import Recogniser
+from ..recognition import Crop, Pipeline
+from ..store.roster import Roster
 
 QUALITY_SIDE = 64  # pixels across a crop while its sharpness is measured
 NOISE = 0.8  # the blur, in those pixels, that keeps grain from passing for detail

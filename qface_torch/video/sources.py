@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..basics.errors import require
 from ..data.images import MAX_PIXELS, MIN_SIDE, BlankImage, Encoded, read_image
 from ..data.images import Source as Image
-from ..errors import require
 from .footage import Footage, Frame
 from .live import Receiver, open_camera
 from .urls import is_url, without_secrets

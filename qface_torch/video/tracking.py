@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data.images import Picture
 from ..detection import Face, YuNet
-from ..gallery import Pipeline, Snapshot
+from ..recognition import Pipeline, Snapshot
 from . import motion
 from .appearances import Appearance
 from .evidence import Evidence, Scored, Tries

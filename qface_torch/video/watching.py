@@ -8,8 +8,9 @@ from contextlib import ExitStack, closing
 from numbers import Real
 from pathlib import Path
 
-from ..errors import QFaceError, require, warn
-from ..gallery import Gallery, Snapshot
+from ..basics.errors import QFaceError, require, warn
+from ..gallery import Gallery
+from ..recognition import Snapshot
 from .appearances import Appearance
 from .footage import USUAL_RATE, Footage
 from .outputs import require_free

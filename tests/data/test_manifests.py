@@ -3,8 +3,8 @@
 import pytest
 
 from qface_torch import QFaceError, QFaceWarning
+from qface_torch.basics.text import write_csv
 from qface_torch.data.manifests import read_manifest
-from qface_torch.text import write_csv
 
 pytestmark = pytest.mark.filterwarnings("error")
 

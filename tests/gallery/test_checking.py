@@ -11,11 +11,12 @@ import torch.nn.functional as F
 from qface_torch import Gallery, QFaceWarning
 from qface_torch.data.images import Picture
 from qface_torch.data.samples import Sample
-from qface_torch.detection import Face
-from qface_torch.gallery import Crop, neighbours, quality, trials
+from qface_torch.detection import Face, quality
 from qface_torch.gallery.enrolment import Offer
-from qface_torch.gallery.roster import Photo
+from qface_torch.matching import neighbours, trials
 from qface_torch.models import Embedding
+from qface_torch.recognition import Crop
+from qface_torch.store.roster import Photo
 
 pytestmark = pytest.mark.filterwarnings("ignore::qface_torch.QFaceWarning")
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qface_torch import Gallery, QFaceError, QFaceWarning
-from qface_torch.gallery.roster import Numbering
+from qface_torch.store.roster import Numbering
 
 
 @given(st.lists(st.lists(st.text("abc", max_size=2), min_size=1), min_size=1))

@@ -61,7 +61,7 @@ def test_the_face_is_the_middle_of_the_crop():
 
 
 def test_a_gallery_of_format_1_has_the_check_too():
-    gallery = Gallery.load(Path(__file__).with_name("fixtures") / "format-1-qface.qface")
+    gallery = Gallery.load(Path(__file__).parents[1] / "store/fixtures/format-1-qface.qface")
     limit = gallery.index.calibration.raw_score(2)
     assert gallery.model.check is not None
     assert limit >= gallery.model.prior().floor - 1e-9

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from qface_torch import Gallery
-from qface_torch.gallery import Index, Pipeline, archive, storage
+from qface_torch.matching.index import Index
+from qface_torch.recognition import Pipeline
+from qface_torch.store import archive, storage
 
 WAIT = 60
 

@@ -11,11 +11,11 @@ from sklearn.covariance import EmpiricalCovariance
 
 from benchmarks import background as rebuilding
 from qface_torch import Gallery, QFaceWarning, group, models, nn, same
+from qface_torch.basics.errors import PoorPhotoWarning
 from qface_torch.data.samples import Sample
 from qface_torch.detection import LandmarkAligner
 from qface_torch.detection.landmarks import tight_face
-from qface_torch.errors import PoorPhotoWarning
-from qface_torch.everyday.comparer import Comparer
+from qface_torch.gallery.comparer import Comparer
 from qface_torch.nn import background
 
 

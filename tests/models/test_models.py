@@ -7,9 +7,9 @@ from sklearn.decomposition import PCA
 from torchvision.transforms.v2 import functional as T
 
 from qface_torch import Gallery, models, nn
-from qface_torch.data.heads import Head
 from qface_torch.data.images import frame
 from qface_torch.models import qface, sketch_search
+from qface_torch.research.heads import Head
 from qface_torch.training.network import NetworkTrainer
 
 LEAST = {"qface": 0.99, "quaternion_fuzzy": 0.93, "flda_ffnn": 0.95}

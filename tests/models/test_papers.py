@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 
 from qface_torch import QFaceError, nn
-from qface_torch.data.degradations import degrade
 from qface_torch.data.images import frame
-from qface_torch.data.mpik import render_standin
 from qface_torch.data.orl import read_orl
 from qface_torch.models import FldaFfnn, QuaternionFuzzy
 from qface_torch.nn.nmf import largest_rank
+from qface_torch.research.degradations import degrade
+from qface_torch.research.mpik import render_standin
 
 HEADS, VIEWS = 24, 7
 

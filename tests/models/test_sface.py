@@ -12,10 +12,10 @@ from PIL import Image
 
 from benchmarks.opencv_pipeline import OpenCvPipeline
 from qface_torch import Gallery, QFaceError, models, nn
-from qface_torch import weights as published
 from qface_torch.detection import Face, LandmarkAligner, YuNet
 from qface_torch.detection.yunet.graph import scan
 from qface_torch.nn import onnx_graphs
+from qface_torch.nn import weights as published
 
 
 @pytest.fixture

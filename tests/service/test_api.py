@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qface_torch import Gallery
-from qface_torch.gallery.pipeline import Pipeline
+from qface_torch.recognition.pipeline import Pipeline
 from qface_torch.service import Limits, Question, schemas
 
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 import httpx
 
 from qface_torch import Gallery
-from qface_torch.gallery.pipeline import Pipeline
+from qface_torch.recognition.pipeline import Pipeline
 from qface_torch.service import Question, ServedGallery
 from qface_torch.service.batching import Batcher
 from qface_torch.service.uploads import Upload

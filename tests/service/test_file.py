@@ -3,8 +3,9 @@
 import pytest
 
 from qface_torch import Gallery, rekey
-from qface_torch.gallery import files, storage
+from qface_torch.basics import files
 from qface_torch.service import Limits
+from qface_torch.store import storage
 
 
 def people(client):

@@ -12,7 +12,7 @@ from lightning.pytorch import Callback, Trainer
 
 from qface_torch import Gallery, QFaceError, QFaceWarning, models, nn
 from qface_torch.data.images import frame
-from qface_torch.gallery import Pipeline
+from qface_torch.recognition import Pipeline
 from qface_torch.training import EpisodeData, Episodes, EpisodeTraining, train_episodes
 from qface_torch.training.episodes import drift
 from qface_torch.training.groups import parameter_groups
@@ -40,7 +40,7 @@ def crops(orl, model, people=6):
 @pytest.fixture(autouse=True)
 def _no_report(monkeypatch):
     """Drawing it would take longer than these runs' training."""
-    monkeypatch.setattr("qface_torch.evaluation.report.write_report", lambda *_: None)
+    monkeypatch.setattr("qface_torch.research.evaluation.report.write_report", lambda *_: None)
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from PIL import ImageColor
 
 from qface_torch.cli import options
-from qface_torch.drawing import NAMED, UNNAMED
+from qface_torch.data.drawing import NAMED, UNNAMED
 from qface_torch.video.tracking import Tracker
 
 OUTPUTS = ("--annotate", "out.mp4", "--attendance", "who.csv", "--format", "json")

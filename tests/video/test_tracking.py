@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from qface_torch import Gallery, QFaceError
-from qface_torch.gallery import Pipeline
+from qface_torch.recognition import Pipeline
 from qface_torch.video.evidence import Evidence, Scored, Tries
 from qface_torch.video.shots import Shot
 

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from ...basics.text import printable
 from ...console import say, track
-from ...text import printable
 from .. import options
 from ..options import Arguments, Commands
 from ..output import count, print_rows

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ...basics.errors import require
 from ...data.images import looks_like_image
-from ...errors import require
 from .. import options
 from ..options import Arguments, Commands
 
@@ -27,7 +27,7 @@ def run(arguments: Arguments) -> int:
             path.is_dir() or not (path.suffix and looks_like_image(path)),
             f"{path}: is a photo; `qface same A B` compares two photos, and this compares runs",
         )
-    from ...evaluation.compare import compare_runs
+    from ...research.evaluation.compare import compare_runs
 
     compare_runs(arguments.runs, arguments.format, arguments.output)
     return 0

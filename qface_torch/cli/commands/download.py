@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ... import weights
-from ...text import printable
+from ...basics.text import printable
+from ...nn import weights
 from .. import options
 from ..options import Arguments, Commands
 

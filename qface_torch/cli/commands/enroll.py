@@ -2,17 +2,18 @@
 
 from pathlib import Path
 
+from ...basics.errors import require
+from ...basics.files import require_writable
+from ...basics.text import person_name
 from ...console import say, track
 from ...data.samples import Sample
 from ...data.sources import samples_in
 from ...detection import DETECTORS, kind_for
-from ...errors import require
-from ...gallery import Gallery, specs, storage
-from ...gallery.calibration import threshold_for
+from ...gallery import Gallery
 from ...gallery.enrolment import Enrolment
-from ...gallery.files import require_writable
-from ...gallery.stages import choose_model
-from ...text import person_name
+from ...matching.calibration import threshold_for
+from ...recognition.choices import choose_model
+from ...store import specs, storage
 from .. import options
 from ..options import Arguments, Commands
 from ..output import KINDS, count, summary

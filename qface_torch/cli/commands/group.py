@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...basics.errors import require
 from ...console import say, track
 from ...data.samples import Sample
-from ...errors import require
-from ...everyday.comparer import Comparer
-from ...everyday.grouping import Pile, sort_pile
 from ...gallery import Gallery
+from ...gallery.comparer import Comparer
+from ...gallery.grouping import Pile, sort_pile
 from .. import options
 from ..options import Arguments, Commands
 from ..output import Row, count, print_rows
@@ -34,8 +34,8 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: Arguments) -> int:
-    from ...everyday.folders import write_folders
-    from ...everyday.sheets import require_sheet, write_sheets
+    from ..folders import write_folders
+    from ..sheets import require_sheet, write_sheets
 
     if arguments.gallery is None and arguments.photos[0].endswith(".qface"):
         arguments.gallery = Path(arguments.photos.pop(0))  # where the other commands have it
@@ -65,7 +65,7 @@ def run(arguments: Arguments) -> int:
 
 def _samples(arguments: Arguments) -> list[Sample]:
     """Each photo once, and no copy or sheet that an earlier run put within the pile."""
-    from ...everyday.sheets import is_page
+    from ..sheets import is_page
 
     require(arguments.photos, "give the photos to group, after the gallery")
     require(options.STANDARD_INPUT not in arguments.photos, "give files to group, not -")

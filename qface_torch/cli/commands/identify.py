@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from ...basics.errors import QFaceError, require
 from ...console import say, track
-from ...errors import QFaceError, require
 from ...gallery import names
-from ...gallery.answers import CLAIM, COLUMNS, REASONS, REMARKS, Row, rows_for
+from ...recognition.answers import CLAIM, COLUMNS, REASONS, REMARKS, Row, rows_for
 from .. import options
 from ..options import Arguments, Commands
 from ..output import print_rows

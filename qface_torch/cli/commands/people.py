@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from ...basics.text import printable
 from ...console import say
 from ...gallery import Gallery
-from ...gallery.answers import people_rows
-from ...text import printable
+from ...recognition.answers import people_rows
 from .. import options
 from ..options import Arguments, Commands
 from ..output import KINDS, count, print_rows, summary

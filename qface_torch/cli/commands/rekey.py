@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ...gallery.storage import rekey
-from ...text import printable
+from ...basics.text import printable
+from ...store.storage import rekey
 from .. import options
 from ..options import Arguments, Commands
 

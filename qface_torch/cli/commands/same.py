@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from ...errors import require
-from ...everyday import same
-from ...gallery import Gallery
+from ...basics.errors import require
+from ...gallery import Gallery, same
 from .. import options
 from ..options import Arguments, Commands
 from ..output import print_rows

@@ -8,12 +8,13 @@ from importlib.util import find_spec
 
 import torch
 
+from ...basics.errors import require
+from ...basics.runtime import MOST_WORKERS
 from ...console import say
 from ...detection import CallableDetector
-from ...errors import require
-from ...gallery import Gallery, storage
-from ...gallery.calibration import require_sound_choice
-from ...gallery.runtime import MOST_WORKERS
+from ...gallery import Gallery
+from ...matching.calibration import require_sound_choice
+from ...store import storage
 from .. import options
 from ..options import Arguments, Commands
 from ..output import summary

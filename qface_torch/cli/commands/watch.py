@@ -11,9 +11,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ...basics.errors import QFaceError, require
+from ...basics.text import printable
 from ...console import say, track
-from ...errors import QFaceError, require
-from ...text import printable
 from .. import options
 from ..options import Arguments, Commands
 from ..output import Row, print_rows

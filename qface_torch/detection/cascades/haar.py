@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from ...errors import require
+from ...basics.errors import require
 
 WINDOW = 20  # the side of every cascade that we use, in pixels
 SIZE_STEP = 1.15  # from one size of window to the next

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ... import weights
+from ...nn import weights
 from ...nn.stage import Fraction
 from ..exposure import brightened
 from ..faces import Detector, Face

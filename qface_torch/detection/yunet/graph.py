@@ -7,8 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ... import weights
-from ...nn import onnx_graphs
+from ...nn import onnx_graphs, weights
 from ..faces import Face
 
 STRIDES = (8, 16, 32)

@@ -1,0 +1,1 @@
+"""From templates to people: the index, calibration, pairs, clustering and misfiles."""

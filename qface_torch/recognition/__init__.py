@@ -1,0 +1,7 @@
+"""From a picture to its matches: the one loop that every job goes through."""
+
+from .matches import Match
+from .pipeline import Crop, Pipeline
+from .snapshot import Snapshot
+
+__all__ = ["Crop", "Match", "Pipeline", "Snapshot"]

@@ -1,0 +1,1 @@
+"""The Hydra jobs and their settings, data sets, protocols, reports and the papers' experiments."""

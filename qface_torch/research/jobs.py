@@ -1,0 +1,231 @@
+"""The two jobs behind ``train.py``, ``evaluate.py``, ``qface train`` and ``qface evaluate``."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from ..basics.errors import QFaceError, require, warn
+from ..console import one_line_errors, say
+from ..gallery import Gallery
+from ..store import storage
+from ..store.sealing import key_from
+from ..training.settings import Episodes
+from . import config, overrides
+from .checkpoints import (
+    anchored,
+    as_trained,
+    model_name,
+    model_of,
+    names_data,
+    repeats_training,
+    supplied,
+)
+from .config import Job, make_dataset, make_detector, make_hardware, make_model, section
+from .evaluation.results import Result
+from .evaluation.runs import Trial
+from .evaluation.summary import STANDIN
+from .outputs import provenance, publish, record
+from .overrides import Given, Values
+from .protocols import Protocol
+
+SECTIONS = (
+    "model",
+    "preprocess",
+    "protocol",
+    "trainer",
+    "logger",
+    "dataset",
+    "detector",
+    "episodes",
+)
+
+
+def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
+    """Run ``train`` or ``evaluate`` with Hydra's command line, or with these ``arguments``."""
+    command = sys.argv
+
+    @hydra.main(str(config.CONF), name, version_base="1.3")
+    @one_line_errors()  # here too, or Hydra adds a line of its own
+    def job(cfg: DictConfig) -> None:
+        sys.argv = command  # Lightning starts each other process with the whole command
+        runtime = HydraConfig.get()
+        require(
+            runtime.mode != RunMode.MULTIRUN or cfg.trainer.devices == 1,
+            "a sweep (-m) cannot use several processes; run each setting on its own",
+        )
+        cfg.output_dir = runtime.runtime.output_dir
+        require(
+            runtime.mode != RunMode.MULTIRUN or not Path(cfg.output_dir, "metrics.json").exists(),
+            f"{cfg.output_dir}: holds a run of an earlier sweep; choose another output_dir",
+        )
+        given = {override.lstrip("+~").split("=")[0] for override in runtime.overrides.task}
+        train(cfg, given) if name == "train" else evaluate(cfg, given)
+
+    config.register()
+    OmegaConf.register_new_resolver("run_name", _run_name, replace=True)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
+    sys.argv = command if arguments is None else [command[0], *arguments]
+    with one_line_errors():
+        try:
+            job()
+        except (HydraException, OmegaConfBaseException) as error:
+            raise QFaceError(_hydra_cause(error)) from error
+        finally:
+            sys.argv = command
+
+
+def train(cfg: DictConfig, given: Given = frozenset()) -> Result:
+    """Fit the model, test it, and save the first repeat's as ``model.qface``."""
+    values = config.plain(cfg)
+    job = _job(values)
+    require(not job.checkpoint, "checkpoint= is for evaluate; to go on from a file, use weights=")
+    require(not job.experiment, "experiment= is for evaluate")
+    overrides.refuse_contradictions(job, values, given)
+    file = Path(job.output_dir, "model.qface")
+    if file.exists():  # find out now, rather than after training, if it may not be replaced
+        require(
+            storage.read(file, key_from(None)).metadata["origin"],
+            f"{file}: holds enrolments made since it was trained; choose another output_dir",
+        )
+    trial, result = _fit_and_test(job, values, given)
+    if not trial.hardware.rank:
+        overrides.warn_of_no_detection(result.gallery, values["dataset"], given)
+        result.gallery.origin["dataset"] = anchored(values["dataset"])
+        file.parent.mkdir(parents=True, exist_ok=True)
+        result.gallery.save(file)
+        publish(result, values, Path(job.output_dir))
+        print(f"Model: {file}")
+    return result
+
+
+def evaluate(cfg: DictConfig, given: Given = frozenset()) -> Result:
+    """Test a model, fitting it first unless it is a checkpoint; or run an experiment.
+
+    ``given`` names the settings that the user chose, which win over a checkpoint's own.
+    """
+    values = config.plain(cfg)
+    job = _job(values)
+    overrides.refuse_contradictions(job, values, given)
+    if job.experiment:
+        return _experiment(job, values, given)
+    trial, result = (_test_checkpoint if job.checkpoint else _fit_and_test)(job, values, given)
+    if not trial.hardware.rank:
+        overrides.warn_of_no_detection(result.gallery, values["dataset"], given)
+        publish(result, values, Path(job.output_dir))
+    return result
+
+
+def _job(values: Values) -> Job:
+    job = section(Job, {name: value for name, value in values.items() if name not in SECTIONS})
+    folder = Path(job.output_dir)
+    experiment = (folder / "metrics.json").exists() and any(folder.glob("runs/*/metrics.json"))
+    require(
+        job.experiment or not experiment,
+        f"{folder}: holds an experiment; choose another output_dir",
+    )
+    return job
+
+
+def _trial(job: Job, values: Values, given: Given) -> Trial:
+    overrides.refuse_other_data(values["dataset"], given)
+    dataset = make_dataset(anchored(values["dataset"]))
+    trial = Trial(
+        dataset=dataset.label,
+        samples=(),
+        protocol=section(Protocol, values["protocol"]),
+        detect=getattr(dataset, "detect", "never"),
+        repeats=job.repeats,
+        seed=job.seed,
+        fpir=job.fpir,
+        threshold=job.threshold,
+        calibrate=job.calibrate,
+        episodes=section(Episodes, values["episodes"]),
+        hardware=make_hardware(values["trainer"], values.get("logger", {})),
+        logs=Path(job.output_dir, "logs"),
+        detector=make_detector(values["detector"]),
+    )
+    trial.samples = dataset.samples()  # last, so that a bad setting is refused before any work
+    if not job.checkpoint:
+        trial.protocol.split(trial.samples, job.seed)
+    trial.hardware.launch()
+    if not trial.hardware.rank:
+        overrides.warn_of_unused(job, trial, given)
+        if dataset.label == "mpik-standin":
+            say(STANDIN)
+    return trial
+
+
+def _fit_and_test(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
+    if job.weights:
+        return _enrol_afresh(job, values, given)
+    fresh_model = partial(make_model, values["model"], values["preprocess"])
+    model = fresh_model()
+    trial = _trial(job, values, given)
+    overrides.warn_of_no_training(trial, model, given)
+    return trial, trial.run(values["model"]["name"], fresh_model)
+
+
+def _enrol_afresh(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
+    file = str(job.weights)
+    source = Gallery.load_source(file, stages=supplied(job, values))
+    name = model_name(source, file, values, given)
+    values |= model_of(source, values, given)
+    if not names_data(values, given) and source.origin.get("dataset") != anchored(
+        values["dataset"]
+    ):
+        warn(f"weights= takes only the model of {file}, and no dataset= was given, so ORL is used")
+    trial = _trial(job, values, given)
+    if trial.episodes.steps is None and not (trial.episodes.data or trial.episodes.resume):
+        trial.episodes = replace(trial.episodes, steps=0)
+    trial.trained_on = source.trained_on
+    trial.detector = trial.detector or source.detector
+    trial.aligner = source.pipeline.aligner
+    overrides.warn_of_no_training(trial, source.pipeline.model, given)
+    return trial, trial.run(name, lambda: source.pipeline.model)
+
+
+def _test_checkpoint(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
+    file = str(job.checkpoint)
+    gallery = Gallery.load_source(file, stages=supplied(job, values))
+    name = model_name(gallery, file, values, given)
+    values |= model_of(gallery, values, given) | as_trained(gallery, values, given)
+    fpir = job.fpir if "fpir" in given else None
+    gallery.threshold = gallery.snapshot(fpir=fpir, threshold=job.threshold).threshold
+    values |= {"threshold": gallery.threshold, "calibrate": gallery.calibrated}
+    trial = _trial(_job(values), values, given)
+    overrides.warn_of_no_trainer(trial, "a checkpoint is tested as it is")
+    return trial, trial.test(name, gallery, repeats_training(gallery, values))
+
+
+def _experiment(job: Job, values: Values, given: Given) -> Result:
+    from .experiments import run_experiment
+
+    make_model(values["model"], values["preprocess"])  # refuse a bad setting before any work
+    trial = _trial(job, values, given)
+    if trial.hardware.logger:
+        warn("logger has no effect: an experiment keeps no logs of training")
+    folder = Path(job.output_dir)
+    result = run_experiment(str(job.experiment), trial, values, folder, provenance(values))
+    record(result, values, folder)
+    print(f"Report: {folder / 'report.html'}")
+    return result
+
+
+def _run_name(model: str, *files: str | None) -> str:
+    """What a sweep calls a run's folder: the model, unless a file brings its own."""
+    return next((Path(str(file)).stem for file in files if file), model)
+
+
+def _hydra_cause(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).split("Config search path")[0].splitlines()]
+    return " ".join(line for line in lines if line and not line.startswith("See http"))

@@ -1,0 +1,1 @@
+"""The records of a gallery, and the ``.qface`` file that keeps them."""
