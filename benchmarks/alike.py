@@ -18,9 +18,10 @@ from torch import Tensor
 from qface_torch.data.images import read_image
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.samples import Sample
-from qface_torch.gallery.comparer import Comparer
-from qface_torch.gallery.pairs import THRESHOLD
+from qface_torch.gallery.comparer import comparer_for
 from qface_torch.matching.holdout import fitted_copy
+from qface_torch.matching.pairs import PairScorer
+from qface_torch.matching.thresholds import OperatingPoint
 
 from .common import markdown, parser
 from .galleries import Encoder, default_limit
@@ -140,10 +141,14 @@ def named_from(vectors: Vectors, photos: int, encoder: Encoder) -> float:
     return float(torch.cat(named).float().mean())
 
 
-def said_same(vectors: Vectors, comparer: Comparer) -> float:
+def said_same(vectors: Vectors, scorer: PairScorer) -> float:
     """The share of pairs of different people that ``same`` says yes to."""
-    scores = torch.stack([comparer.against(vector, vectors.ours) for vector in vectors.ours])
-    return float((scores > THRESHOLD)[vectors.people[:, None] != vectors.people].float().mean())
+    scores = torch.stack([scorer.against(vector, vectors.ours) for vector in vectors.ours])
+    return float(
+        (scores > OperatingPoint().score())[vectors.people[:, None] != vectors.people]
+        .float()
+        .mean()
+    )
 
 
 @torch.no_grad()
@@ -152,7 +157,7 @@ def main() -> None:
     arguments = options.parse_args()
     if not arguments.faces:
         options.error("this needs --faces")
-    encoder, comparer = Encoder.of("sface", crops=False), Comparer.of("sface")
+    encoder, scorer = Encoder.of("sface", crops=False), comparer_for("sface").scorer
 
     def percent(shares: Iterable[float]) -> str:
         return "; ".join(f"{100 * share:.1f}" for share in shares if not np.isnan(share))
@@ -161,7 +166,7 @@ def main() -> None:
         vectors = Vectors.of(people, encoder)
         found = np.array([rates(vectors, size, encoder) for size in SIZES])
         ours, opencvs = found[:, 0].T
-        return [name, *map(percent, (ours, opencvs, found[-1, 1], [said_same(vectors, comparer)]))]
+        return [name, *map(percent, (ours, opencvs, found[-1, 1], [said_same(vectors, scorer)]))]
 
     columns = [
         "Everyone is",

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from qface_torch.matching.calibration import Calibration, as_impostors, impostor_rows, threshold_for
-from qface_torch.matching.priors import trusted_prior
+from qface_torch.matching.calibration import Calibration, as_impostors, impostor_rows
 from qface_torch.matching.tails import Estimator, Impostors
+from qface_torch.matching.thresholds import OperatingPoint
 from qface_torch.models.base import Prior
 
 from .common import markdown, parser
@@ -54,7 +54,7 @@ def draw(
     strangers = encoder.best(model, [photo for p in shuffled[size:] for photo in p.probes[:2]])[0]
     impostors = as_impostors(model, impostor_rows(model))
     own = encoder.own(model, members)
-    return Draw(impostors, trusted_prior(model), own.numpy(), strangers.numpy())
+    return Draw(impostors, model.trusted_prior(), own.numpy(), strangers.numpy())
 
 
 def rates(estimator: Estimator, draws: Sequence[Draw]) -> tuple[float, float]:
@@ -62,7 +62,7 @@ def rates(estimator: Estimator, draws: Sequence[Draw]) -> tuple[float, float]:
     each = []
     for impostors, prior, own, strangers in draws:
         tail = estimator.fit(impostors, prior)
-        limit = Calibration(*tail).raw_score(threshold_for(FPIR)) if tail else np.inf
+        limit = Calibration(*tail).raw_score(OperatingPoint(FPIR).score()) if tail else np.inf
         each.append([(own > limit).mean(), (strangers > limit).mean()])
     named, mistaken = np.mean(each, 0)
     return named, mistaken

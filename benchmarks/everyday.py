@@ -24,12 +24,13 @@ from qface_torch.data.manifests import read_manifest
 from qface_torch.data.orl import read_orl
 from qface_torch.data.samples import Sample
 from qface_torch.detection import Face, framing
-from qface_torch.detection.quality import FLAWS, flaws_in, flaws_of, together
-from qface_torch.gallery import grouping, pairs
-from qface_torch.gallery.comparer import Comparer
-from qface_torch.gallery.enrolment import Offer
+from qface_torch.detection.quality import flaws_of, is_dark, sharpness
+from qface_torch.gallery.comparer import comparer_for
+from qface_torch.gallery.findings import FLAWS
 from qface_torch.matching.clustering import cluster
-from qface_torch.store.roster import Photo
+from qface_torch.matching.thresholds import OperatingPoint
+from qface_torch.models import Embedding
+from qface_torch.store.faces import FaceRecord, NewFace
 
 from .common import markdown, parser
 from .opencv_pipeline import ADVISED_THRESHOLD, OpenCvPipeline
@@ -46,7 +47,7 @@ FACES = 50_000
 PEOPLE = 100_000
 
 
-class Encoded(NamedTuple):
+class EncodedSet(NamedTuple):
     """Every face of a set. A photo in which none was found has no subject, and is left out."""
 
     templates: Tensor
@@ -69,7 +70,7 @@ def photos_of(faces: Path, name: str) -> list[Sample]:
 
 
 @cache
-def encoded(faces: Path, name: str, model: str) -> Encoded:
+def encoded(faces: Path, name: str, model: str) -> EncodedSet:
     given = photos_of(faces, name)
     templates = []
     photos: list[int] = []
@@ -85,18 +86,20 @@ def encoded(faces: Path, name: str, model: str) -> Encoded:
         samples.append(sample)
         flaws.append(flaw)
     seconds = time.perf_counter() - start
-    return Encoded(
+    return EncodedSet(
         torch.cat(templates), np.array(photos), np.array(subjects), samples, flaws, seconds
     )
 
 
 def _read(samples: list[Sample], model: str) -> Iterator[tuple[Sample, Tensor, int, str]]:
-    pipeline = Comparer.of(model).pipeline.settled_by(samples)
-    for sample, crops, templates in pipeline.encode_many(samples):  # type: ignore[misc]
+    pipeline = comparer_for(model).pipeline.settled_by(samples)
+    for sample, crops, templates, _ in pipeline.encode_many(samples):  # type: ignore[misc]
         if crops:
             subject = _subject([crop.face for crop in crops], crops[0].picture_size)
             crop = crops[subject]
-            flaw = together(flaws_in(sample.read(), crop.face), *flaws_of([crop], [""]))
+            flaw = flaws_of(
+                crop.face, is_dark(sample.read(), crop.face), sharpness([crop.pixels])[0]
+            )
             yield sample, pipeline.model.compact(templates), subject, flaw
 
 
@@ -126,14 +129,17 @@ def same_rows(faces: Path) -> Iterator[Row]:
         rows = np.arange(len(templates))
         if model == "qface":
             rows = np.random.default_rng(0).permutation(rows)[:QFACE_REFERENCES]
-            comparer = Comparer.of(model)
-            scores = torch.stack([comparer.against(templates[row], templates) for row in rows])
-            back = torch.stack([comparer.against(one, templates[rows]) for one in templates])
-            accepted = (scores + back.T) / 2 > pairs.THRESHOLD
+            scorer = comparer_for(model).scorer
+            scores = torch.stack([scorer.against(templates[row], templates) for row in rows])
+            back = torch.stack([scorer.against(one, templates[rows]) for one in templates])
+            accepted = (scores + back.T) / 2 > OperatingPoint().score()
         elif model == PEER:
             accepted = templates @ templates.T > ADVISED_THRESHOLD
         else:
-            accepted = Comparer.of(model).calibrate(templates @ templates.T) > pairs.THRESHOLD
+            accepted = (
+                comparer_for(model).scorer.calibrate(templates @ templates.T)
+                > OperatingPoint().score()
+            )
         one = found.people[rows, None] == found.people
         distinct = rows[:, None] != np.arange(len(templates))
         rates = (accepted.numpy()[kind].mean() for kind in (one & distinct, ~one))
@@ -160,8 +166,9 @@ def group_rows(faces: Path) -> Iterator[Row]:
             tree = linkage(found.templates, "average", "cosine")
             tried = [fcluster(tree, 1 - cosine, "distance") for cosine in PEER_COSINES]
         else:
-            limit = grouping.THRESHOLD if model == "sface" else grouping.QFACE_THRESHOLD
-            tried = [cluster(Comparer.of(model), found.templates, found.photos, limit)]
+            scorer = comparer_for(model).scorer
+            limit = scorer.threshold(OperatingPoint(), scorer.model.group_threshold)
+            tried = [cluster(scorer, found.templates, found.photos, limit)]
         seconds = time.perf_counter() - start
         rates = max((pairwise(groups[found.subjects], found.people) for groups in tried), key=sum)
         times = f"{found.seconds:.1f}", f"{seconds:.2f}"
@@ -170,9 +177,9 @@ def group_rows(faces: Path) -> Iterator[Row]:
 
 def gallery_of(names: Sequence[str], vectors: Tensor) -> Gallery:
     """Row r is enrolled as the photo named r."""
-    photos = [Photo(name, str(row), f"{row:015x}") for row, name in enumerate(names)]
+    photos = [FaceRecord(name, str(row), f"{row:015x}") for row, name in enumerate(names)]
     gallery = Gallery("sface")
-    gallery.enroll_templates([Offer(photo, (photo.digest,)) for photo in photos], vectors)
+    gallery.enroll_templates(list(map(NewFace, photos)), vectors)
     return gallery
 
 
@@ -233,7 +240,7 @@ def poor_rows(faces: Path) -> Iterator[Row]:
         yield name, len(flaws), *(counts[flaw] for flaw in FLAWS)
 
 
-def made_up(found: Encoded, people: np.ndarray) -> Tensor:
+def made_up(found: EncodedSet, people: np.ndarray) -> Tensor:
     """Vectors of these ``people``, from Gaussians with LFW's spread between and within people."""
     vectors, labels = found.templates[found.subjects], torch.from_numpy(found.people)
     counts = labels.bincount()[labels, None]
@@ -261,7 +268,7 @@ def scale_rows(faces: Path) -> Iterator[Row]:
     }.items():
         vectors = made_up(found, people)
         start = time.perf_counter()
-        groups = cluster(Comparer.of("sface"), vectors, each, grouping.THRESHOLD)
+        groups = cluster(comparer_for("sface").scorer, vectors, each, Embedding.group_threshold)
         seconds = time.perf_counter() - start
         yield name, f"{seconds:.1f}", _peak(), " / ".join(map(percent, pairwise(groups, people)))
     people = np.arange(2 * PEOPLE) // 2

@@ -13,6 +13,7 @@ from qface_torch.data.samples import Sample
 from qface_torch.models import SFace
 from qface_torch.recognition.choices import new_pipeline
 from qface_torch.research.evaluation.summary import percent
+from qface_torch.store.faces import NewFace
 from qface_torch.training import Episodes, train_episodes
 from qface_torch.training.hardware import Hardware
 from qface_torch.training.photos import TrainingPhotos
@@ -33,7 +34,7 @@ class Faces(NamedTuple):
     def read(cls, samples: Sequence[Sample]) -> "Faces":
         photos = TrainingPhotos.read(new_pipeline(SFace(), detect="always"), samples)
         enrolled = {sample.name for sample in samples if sample.split == "train"}
-        return cls(photos, torch.tensor([o.photo.name in enrolled for o in photos.offers]))
+        return cls(photos, torch.tensor([face.name in enrolled for face in photos.records]))
 
 
 class Answers(NamedTuple):
@@ -50,12 +51,12 @@ class Answers(NamedTuple):
 
 def ask(model: SFace, faces: Faces, templates: Tensor, absent: Collection[str] = ()) -> Answers:
     """Enrol everyone but the ``absent``, and ask about the probes."""
-    offers = faces.photos.offers
-    rows = [r for r, o in enumerate(offers) if faces.enrolled[r] and o.photo.person not in absent]
+    records = faces.photos.records
+    rows = [r for r, face in enumerate(records) if faces.enrolled[r] and face.person not in absent]
     gallery = Gallery(model)
-    gallery.enroll_templates([offers[row] for row in rows], templates[torch.tensor(rows)])
+    gallery.enroll_templates([NewFace(records[row]) for row in rows], templates[torch.tensor(rows)])
     labels = {person: label for label, person in enumerate(gallery.people)}
-    truth = torch.tensor([labels.get(o.photo.person, -1) for o in offers])[~faces.enrolled]
+    truth = torch.tensor([labels.get(face.person, -1) for face in records])[~faces.enrolled]
     scores, best = gallery.index.match(templates[~faces.enrolled]).max(1)
     own = scores.masked_fill(best != truth, -torch.inf)
     assert gallery.index.calibration
@@ -73,7 +74,7 @@ def figures(whole: Answers, folds: Sequence[Answers]) -> list[object]:
 
 def on_yale(model: SFace, faces: Faces) -> list[object]:
     templates = Gallery(model).pipeline.encode(faces.photos.crops)
-    people = sorted({offer.photo.person for offer in faces.photos.offers})
+    people = sorted({record.person for record in faces.photos.records})
     absences = (people[fold::STRANGER_FOLDS] for fold in range(STRANGER_FOLDS))
     folds = [ask(model, faces, templates, absent) for absent in absences]
     return figures(ask(model, faces, templates), folds)

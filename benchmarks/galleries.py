@@ -14,8 +14,9 @@ from qface_torch import Gallery
 from qface_torch.data.manifests import read_manifest
 from qface_torch.data.orl import orl_faces
 from qface_torch.data.samples import Sample
-from qface_torch.matching.calibration import calibrate, threshold_for
+from qface_torch.matching.calibration import calibrate
 from qface_torch.matching.holdout import fitted_copy
+from qface_torch.matching.thresholds import OperatingPoint
 from qface_torch.models import Recogniser
 from qface_torch.recognition.pipeline import Encoded, Pipeline
 
@@ -68,7 +69,7 @@ def face_sets(faces: Path | None) -> dict[str, FaceSet]:
 
 def default_limit(model: Recogniser) -> float:
     """The raw score above which a fitted model names a face, at the default threshold."""
-    return calibrate(model)[0].raw_score(threshold_for(0.01))
+    return calibrate(model)[0].raw_score(OperatingPoint().score())
 
 
 @dataclass

@@ -189,7 +189,7 @@ def main(arguments: list[str] | None = None) -> None:
         parser.add_argument(f"--{name}", type=Path, metavar="DIR", help=f"holds {face_set.layout}")
     options = vars(parser.parse_args(arguments))
     roots = {name: options[name] for name in SETS if options[name]}
-    with one_line_errors():
+    with one_line_errors({}):
         require(roots, f"name a download with one of --{', --'.join(SETS)}")
         for name, root in roots.items():
             build(name, root, options["faces"])

@@ -67,7 +67,7 @@ def rows(faces: Path | None, folder: Path) -> Iterator[list[str]]:
     samples, gallery, peer = portraits(faces), Gallery("sface"), OpenCvPipeline()
     gallery.enroll_samples([s for s in samples if s.split != "test"], largest=True)
     inputs = write_inputs([s for s in samples if s.split != "train"], folder)
-    references = gallery.index.roster.templates.numpy()
+    references = gallery.records.templates.numpy()
 
     def theirs(paths: Sequence[Path]) -> int:
         pictures = (np.asarray(cv2.imread(str(path))) for path in paths)

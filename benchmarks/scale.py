@@ -15,9 +15,9 @@ import numpy as np
 
 from qface_torch import Gallery, QFaceWarning
 from qface_torch.data.samples import Sample
-from qface_torch.gallery.enrolment import Offer
 from qface_torch.models import QFace
 from qface_torch.research.heads import Head
+from qface_torch.store.faces import NewFace
 
 from .common import race
 from .peers import tuned_lbph
@@ -114,9 +114,8 @@ def _exhaustive(gallery: Gallery, probes: list[np.ndarray], seeds: list[int]) ->
         return {}
     thorough = Gallery(QFace(screen=2 * len(gallery.photos)), detect="never", calibrate=False)
     thorough.threshold = 0
-    roster = gallery.index.roster
     thorough.enroll_templates(
-        [Offer(p, (p.digest,)) for p in roster.photos], roster.templates, "crops"
+        list(map(NewFace, gallery.photos)), gallery.records.templates, "crops"
     )
     return {
         name: fmean(

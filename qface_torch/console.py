@@ -6,11 +6,11 @@ rich is imported late: a command that prints JSON to a pipe need not wait for it
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from .basics.errors import QFaceError, QFaceWarning
+from .basics.errors import Code, QFaceError, QFaceWarning
 from .basics.text import printable
 
 T = TypeVar("T")
@@ -21,6 +21,12 @@ _bars: list[Any] = []  # the display, while there is one, so that bars can nest
 def say(message: str) -> None:
     """One line on standard error."""
     print(printable(message), file=sys.stderr)
+
+
+def advised(trouble: object, advice: Mapping[Code, str]) -> str:
+    """The text of an error or a warning, with what ``advice`` has to say to its code."""
+    ours = isinstance(trouble, QFaceError | QFaceWarning) and advice.get(trouble.code)
+    return f"{trouble}; {ours}" if ours else str(trouble)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
@@ -66,7 +72,7 @@ def track(items: Iterable[T], description: str, total: int, slow: bool = False) 
 
 
 @contextmanager
-def one_line_errors(status: int = 1) -> Iterator[None]:
+def one_line_errors(advice: Mapping[Code, str], status: int = 1) -> Iterator[None]:
     """Show our warnings as single lines, and turn bad input into one line and exit ``status``.
 
     A crash keeps its traceback, and has that status too: to some commands, Python's 1 means "no".
@@ -74,15 +80,17 @@ def one_line_errors(status: int = 1) -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("always", QFaceWarning)
         warnings.filterwarnings("ignore", module=r"PIL\.")  # of metadata, or of a file we refuse
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {advised(message, advice)}")
         try:
             yield
         except BrokenPipeError:  # the reader, such as `head`, has what it wanted
             sys.stdout = None
             raise SystemExit(status) from None
         except (QFaceError, OSError) as error:
-            named = isinstance(error, OSError) and error.filename
-            say(f"error: {error.filename}: {error.strerror}" if named else f"error: {error}")  # type: ignore[union-attr]
+            if isinstance(error, OSError) and error.filename:
+                say(f"error: {error.filename}: {error.strerror}")
+            else:
+                say(f"error: {advised(error, advice)}")
             raise SystemExit(status) from None
         except KeyboardInterrupt:
             raise SystemExit(130) from None

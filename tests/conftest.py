@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,8 +14,9 @@ from PIL import Image
 from qface_torch import Gallery, cli
 from qface_torch.data.orl import orl_faces
 
-WEIGHTS = os.environ.pop("QFACE_WEIGHTS", None)
-WEIGHTS = WEIGHTS and os.path.abspath(WEIGHTS)
+if given := os.environ.pop("QFACE_WEIGHTS", None):
+    os.environ["QFACE_TEST_WEIGHTS"] = os.path.abspath(given)  # which pytest's workers inherit
+WEIGHTS = os.environ.get("QFACE_TEST_WEIGHTS")
 os.environ.pop("QFACE_KEY", None)
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-such-cache")
@@ -107,3 +109,20 @@ def colour():
     """A smooth, lopsided colour picture."""
     coarse = np.random.default_rng(0).integers(30, 225, (5, 4, 3), np.uint8)
     return Image.fromarray(coarse).resize((64, 80), Image.Resampling.BICUBIC)
+
+
+@pytest.fixture
+def full_disk():
+    """Within the block, no file can be written past so many bytes."""
+    resource = pytest.importorskip("resource")
+
+    @contextmanager
+    def limited(size):
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+    return limited

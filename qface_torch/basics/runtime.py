@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from .errors import QFaceError
+from .errors import QFaceError, require
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,7 +33,7 @@ def no_progress(items: Any, description: str, total: int) -> Any:
 
 
 def attempt_each(
-    work: Callable[[T], R], items: Sequence[T], threaded: bool
+    work: Callable[[T], R], items: Iterable[T], threaded: bool
 ) -> list[R | QFaceError]:
     """``work`` on each item, or why it failed. If ``threaded``, the items share the cores."""
 
@@ -43,8 +43,15 @@ def attempt_each(
         except QFaceError as error:
             return error.with_traceback(None)  # which would keep a photo's pixels alive
 
-    threaded = threaded and len(items) > 1
-    return list(_workers(os.getpid()).map(attempt, items) if threaded else map(attempt, items))
+    if threaded and len(items := list(items)) > 1:
+        return list(_workers(os.getpid()).map(attempt, items))
+    return list(map(attempt, items))
+
+
+def require_finite(values: torch.Tensor) -> None:
+    """Refuse templates or scores that are not finite, as a user's own stage may make them."""
+    problem = "the model gave undefined numbers for a face"
+    require(values.isfinite().all(), problem, "undefined_numbers")
 
 
 @contextmanager

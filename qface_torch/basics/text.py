@@ -1,13 +1,20 @@
 """Users' text, kept as text wherever it goes."""
 
 import csv
+import functools
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
 from .errors import require
 
+LISTED = 3  # names or photos in one message
+REMEMBERED_NAMES = 1 << 18  # so that a large gallery's are not simplified again at each enrolment
+
+# Spaces and punctuation, unless they keep two numbers apart.
+_SEPARATORS = re.compile(r"(?<!\d)[\s_.,'‘’\"“”-]+|[\s_.,'‘’\"“”-]+(?!\d)")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
 # Text that a spreadsheet would run, or that would become such text by losing an apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@]")
@@ -24,6 +31,28 @@ def person_name(name: str) -> str:
     """The one spelling under which ``name`` is stored: trimmed, with accents composed."""
     require(isinstance(name, str) and name.strip(), f"a person's name must be text, not {name!r}")
     return unicodedata.normalize("NFC", name.strip())
+
+
+def namesakes(names: Iterable[str], others: Iterable[str] = ()) -> Iterator[tuple[str, str]]:
+    """Each of ``names`` that differs from an earlier one, or from one of ``others``, only in its
+    capitals, spaces or punctuation; and that name.
+
+    >>> list(namesakes(["tony blair", "1-12", "11-2"], ["Tony_Blair"]))
+    [('tony blair', 'Tony_Blair')]
+    """
+    simple = {name: _simplified(name) for name in names}
+    wanted, others = set(simple.values()), list(others if simple else ())
+    alike = itertools.compress(others, map(wanted.__contains__, map(_simplified, others)))
+    first = {_simplified(other): other for other in alike}
+    for name, key in simple.items():
+        if first.setdefault(key, name) != name:
+            yield name, first[key]
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few of ``names``, and how many more there are."""
+    more = f" and {len(names) - LISTED} more" if len(names) > LISTED else ""
+    return ", ".join(names[:LISTED]) + more
 
 
 def printable(text: str) -> str:
@@ -45,6 +74,11 @@ def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, 
 def cell_text(cell: str) -> str:
     """A CSV cell without the apostrophe that :func:`write_csv` may have put before it."""
     return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+@functools.lru_cache(REMEMBERED_NAMES)
+def _simplified(name: str) -> str:
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
 def _inert(cell: Any) -> Any:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from ..console import one_line_errors
+from .advice import ADVICE
 from .arguments import JOBS, parse
 
 
@@ -25,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(argv)
     if getattr(arguments, "format", "table") != "table":  # read by programs, not by a console
         _set_streams("utf-8")
-    with one_line_errors(arguments.trouble):
+    with one_line_errors(ADVICE, arguments.trouble):
         sys.exit(arguments.run(arguments))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..basics.new_files import create_private, free_path
+from ..basics.files import new_file
 from ..data.drawing import Label, draw
 from ..data.samples import Sample
 from ..recognition import Match
@@ -28,10 +28,9 @@ def annotate(
     encoded = io.BytesIO()
     image.save(encoded, "JPEG", quality=QUALITY)
     stem = "stdin" if photo.name == "-" else Path(photo.name).stem
-    target = free_path(folder / f"{stem}.jpg")
-    with create_private(target) as file:
+    with new_file(folder / f"{stem}.jpg") as file:
         file.write(encoded.getvalue())
-    return target
+    return Path(file.name)
 
 
 def label_for(match: Match, claim: str | None = None) -> Label:

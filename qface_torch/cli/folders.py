@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..basics.errors import require
-from ..basics.new_files import create_private, numbered_paths
+from ..basics.files import new_file, numbered_paths
 from ..basics.runtime import Progress, no_progress
 from ..gallery.grouping import Group
 
-OWNER_ONLY = 0o700
+PRIVATE_FOLDER = 0o700
 LONGEST_NAME = 200  # bytes, of the 255 that file systems allow
 FORBIDDEN = re.compile(r'[\x00-\x1f\x7f-\x9f\ud800-\udfff/\\:*?"<>|]|^\.|[. ]$')
 DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # on Windows
@@ -31,12 +31,12 @@ def write_folders(
         all(isinstance(source, str | os.PathLike) for source in sources),
         "only photos that are files can be put into folders",
     )
-    root.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+    root.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     named = zip(groups, folder_names(group.person for group in groups), strict=True)
     for group, name in progress(named, "linking" if link else "copying", len(groups)):
         photos = list(dict.fromkeys(Path(face.sample.source) for face in group))
         folder = root / name if group.known else _unmixed(root / name, photos)
-        folder.mkdir(OWNER_ONLY, exist_ok=True)
+        folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
         for photo in photos:
             _place(photo, folder, link)
 
@@ -88,7 +88,7 @@ def _place(photo: Path, folder: Path, link: bool) -> None:
     if link:
         target.symlink_to(photo.resolve())
         return
-    with photo.open("rb") as original, create_private(target) as copy:
+    with photo.open("rb") as original, new_file(target) as copy:
         shutil.copyfileobj(original, copy)
     taken = photo.stat()
     os.utime(target, ns=(taken.st_atime_ns, taken.st_mtime_ns))

@@ -8,8 +8,7 @@ from typing import Any
 from ..basics.text import write_csv
 from ..console import print_table
 from ..gallery import Gallery
-
-Row = dict[str, Any]
+from ..recognition.answers import Row
 
 DIGITS = {"table": 2, "csv": 4}
 KINDS = {

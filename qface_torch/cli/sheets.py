@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from ..basics.errors import QFaceError, require
-from ..basics.new_files import create_private, free_path
+from ..basics.files import new_file
 from ..basics.runtime import Progress, attempt_each, batches, no_progress
 from ..basics.text import printable
 from ..data.drawing import NAMED
@@ -62,8 +62,8 @@ def write_sheets(
     written = []
     for rows in progress(pages, "drawing", len(pages)):
         page = _page(rows)
-        written.append(free_path(file))
-        with create_private(written[-1]) as stream:
+        with new_file(file) as stream:
+            written.append(Path(stream.name))
             page.save(stream, FORMATS[file.suffix.lower()], quality=90)
     return written
 

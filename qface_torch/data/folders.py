@@ -7,7 +7,7 @@ from pathlib import Path
 from ..basics.errors import require, warn
 from ..basics.text import person_name
 from .images import looks_like_image
-from .samples import Sample
+from .samples import Sample, pile_of
 
 CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir"}
 
@@ -17,7 +17,7 @@ def read_folder(root: Path) -> list[Sample]:
     require(root.is_dir(), f"{root}: no such folder")
     entries = _entries(root)
     people = {entry.resolve() for entry in entries if entry.is_dir()}
-    require(people, f"{root}: has no sub-folders; it needs one for each person, or else --person")
+    require(people, f"{root}: has no sub-folders; it needs one for each person", "needs_person")
     samples: list[Sample] = []
     for entry in entries:
         if not entry.is_dir():
@@ -29,7 +29,8 @@ def read_folder(root: Path) -> list[Sample]:
             warn(f"{entry} is taken as one person; if its sub-folders are people, give it instead")
         if not photos:
             warn(f"{entry}: skipped, since it holds no photos")
-        samples += [Sample(path, person_name(entry.name), str(path)) for path in photos]
+        person = person_name(entry.name)
+        samples += [Sample(path, person, str(path), pile=pile_of(person, root)) for path in photos]
     require(samples, f"{root}: no photos in any of its sub-folders")
     return samples
 

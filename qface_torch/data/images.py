@@ -21,8 +21,8 @@ from . import formats, raw
 from .colours import eight_bit, flattened, srgb_transform
 from .orientation import SIDEWAYS, TURNS, orientation
 
-Encoded = bytes | bytearray | memoryview
-Source = str | os.PathLike[str] | Encoded | IO[bytes] | Image.Image | np.ndarray | Tensor
+FileBytes = bytes | bytearray | memoryview
+Source = str | os.PathLike[str] | FileBytes | IO[bytes] | Image.Image | np.ndarray | Tensor
 # The least shorter side to decode to, or a function from the full height and width to that.
 Side = int | Callable[[int, int], int]
 
@@ -31,6 +31,7 @@ MAX_STREAM_BYTES = 4 * MAX_PIXELS  # the largest picture, uncompressed and with 
 BLOCK_BYTES = 1 << 20
 MIN_SIDE = 16
 DRAFT_SIDE = 360
+DIGEST_LENGTH = 24  # hexadecimal digits
 PHOTO_SUFFIXES = raw.SUFFIXES | frozenset(
     ".avif .bmp .gif .heic .heif .jfif .jpeg .jpg .mpo .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
@@ -39,10 +40,6 @@ HEIC_HINT = " (HEIC photos need the extra: pip install '.[heic]')"
 if importlib.util.find_spec("pillow_heif"):
     importlib.import_module("pillow_heif").register_heif_opener()
     HEIC_HINT = ""
-
-
-class BlankImage(QFaceError):
-    """Every pixel is the same. As a probe of an evaluation, it counts as answered "unknown"."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,7 @@ class Picture:
     unconverted: Image.Image | None = field(default=None, repr=False)
     frame: int = 0
     frames: int = 1
+    exif: bytes | None = field(default=None, repr=False)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -72,13 +70,12 @@ class Picture:
         return _is_flat(self.pixels[len(self.pixels) // 2]) and _is_flat(self.pixels)
 
     def require_content(self, name: str) -> None:
-        if self.is_blank:
-            raise BlankImage(f"{name}: is blank, one flat colour")
+        require(not self.is_blank, f"{name}: is blank, one flat colour", "blank_image")
 
     def digest(self) -> str:
         """What identifies a photo, whatever its file is called and whichever profile it names."""
         pixels = self.pixels if self.unconverted is None else _rgb(self.unconverted)
-        return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:24]
+        return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()[:DIGEST_LENGTH]
 
 
 def source_name(source: Source) -> str:
@@ -135,12 +132,15 @@ def read_image(
         )
     except UnidentifiedImageError:
         hint = HEIC_HINT if name.lower().endswith((".heic", ".heif")) else ""
-        raise QFaceError(f"{name}: is empty or not an image{hint}") from None
+        raise QFaceError(f"{name}: is empty or not an image{hint}", "bad_image") from None
     except Image.DecompressionBombError:
-        raise QFaceError(f"{name}: has over {max_pixels:,} pixels") from None
+        raise QFaceError(f"{name}: has over {max_pixels:,} pixels", "too_many_pixels") from None
     except Exception as error:  # Pillow's many decoders raise many kinds on a damaged file
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise QFaceError(f"{name}: {cause}") from error
+        too_large = isinstance(error, QFaceError) and error.code == "too_many_pixels"
+        raise QFaceError(
+            f"{name}: {cause}", "too_many_pixels" if too_large else "bad_image"
+        ) from error
     if picture.frames == 1:  # an animation may begin with a blank
         picture.require_content(name)
     return picture
@@ -183,7 +183,11 @@ class _Request(NamedTuple):
         return self.side(*size) if callable(self.side) else self.side
 
     def admit(self, size: tuple[int, int]) -> None:
-        require(size[0] * size[1] <= self.max_pixels, f"has over {self.max_pixels:,} pixels")
+        require(
+            size[0] * size[1] <= self.max_pixels,
+            f"has over {self.max_pixels:,} pixels",
+            "too_many_pixels",
+        )
 
 
 def _decode(source: Source, request: _Request) -> Picture:
@@ -197,7 +201,7 @@ def _decode(source: Source, request: _Request) -> Picture:
     if isinstance(source, str | os.PathLike):
         with open(source, "rb") as file:
             return _from_file(file, request)
-    if isinstance(source, Encoded):
+    if isinstance(source, FileBytes):
         return _from_file(BytesIO(source), request)
     require(hasattr(source, "read"), f"a {type(source).__name__} is not an image")
     return _from_file(BytesIO(file_bytes(source)), request)
@@ -213,7 +217,9 @@ def _from_file(file: IO[bytes], request: _Request) -> Picture:
     least = request.least_side(_upright_size(stored_size, orientation(image)))
     image.draft(None, (least, least))
     picture = _from_pillow(image, request, stored_size)
-    return replace(picture, frame=request.frame, frames=len(frames) or 1)
+    return replace(
+        picture, frame=request.frame, frames=len(frames) or 1, exif=image.info.get("exif")
+    )
 
 
 def _from_pillow(image: Image.Image, request: _Request, stored_size: tuple[int, int]) -> Picture:

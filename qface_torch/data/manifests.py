@@ -4,20 +4,18 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..basics.errors import QFaceError, require, warn
-from ..basics.text import cell_text, person_name
-from .samples import Sample
+from ..basics.text import cell_text, namesakes, person_name
+from .samples import Sample, pile_of
 
 REQUIRED = ("path", "person")
 KNOWN = (*REQUIRED, "view", "split", "box")
 SPLITS = ("train", "test")
 MAX_BYTES = 100_000_000
 BOX = re.compile(r"(-?\d{1,9})\s+(-?\d{1,9})\s+(\d{1,9})\s+(\d{1,9})")
-UNNAMED_GROUP = re.compile(r"group-\d{3,}")
-CURLY_QUOTES = str.maketrans("‘’“”", "''\"\"")  # as spreadsheets correct them while one types
 
 
 def read_manifest(file: Path) -> list[Sample]:
@@ -25,7 +23,7 @@ def read_manifest(file: Path) -> list[Sample]:
 
     A ``box`` is "x y width height" in the upright photo. Where there is such a column, rows with
     no person are faces that nobody has named yet, and are skipped. So are the numbered groups
-    of ``qface group``, unless the file names nobody else.
+    of a sorted pile, unless the file names nobody else.
     """
     require(file.is_file(), f"{file}: no such file")
     require(file.stat().st_size <= MAX_BYTES, f"{file}: is over {MAX_BYTES:,} bytes")
@@ -42,13 +40,9 @@ def read_manifest(file: Path) -> list[Sample]:
         warn(f"{file}: skipped {len(rows) - len(samples)} of {len(rows)} rows, with no person")
     if any(sample.box for sample in samples):
         samples = _without_unnamed_groups(file, samples)
-    _warn_of_two_spellings(file, (sample.person for sample in samples))
+    for name, first in namesakes(sample.person for sample in samples):
+        warn(f"{file}: {first!r} and {name!r} are taken as two people")
     return samples
-
-
-def unnamed_group(number: int, total: int) -> str:
-    """What stands for a name in group ``number`` of ``total``. No such name begins another."""
-    return f"group-{number:0{max(3, len(str(total)))}}"
 
 
 def view_name(view: str) -> str:
@@ -60,7 +54,7 @@ def view_name(view: str) -> str:
 
 
 def _without_unnamed_groups(file: Path, samples: list[Sample]) -> list[Sample]:
-    groups = {sample.person for sample in samples if UNNAMED_GROUP.fullmatch(sample.person)}
+    groups = {sample.person for sample in samples if sample.pile}
     named = [sample for sample in samples if sample.person not in groups]
     if not named:
         warn(f"{file}: no names were typed in, so each numbered group is taken as a person")
@@ -121,21 +115,21 @@ def _sample(file: Path, line: int, row: dict[str, str]) -> Sample:
     place = f"{file}, line {line}"
     for column in REQUIRED:
         require(row[column], f"{place}: the {column} is empty")
-    path = file.parent / row.pop("path").replace("\\", "/")
+    path = file.parent / row["path"].replace("\\", "/")
     require(path.is_file(), f"{place}: no such file: {path}")
     split = row.get("split", "").lower()
     require(
         "split" not in row or split in SPLITS,
-        f"{place}: the split must be train or test, not {row.pop('split', '')!r}",
+        f"{place}: the split must be train or test, not {row.get('split')!r}",
     )
-    person = person_name(row.pop("person"))
+    person = person_name(row["person"])
     require(
         all(unicodedata.category(character) != "Cc" for character in person),
         f"{place}: the person {person!r} holds a tab or another control character",
     )
-    view = view_name(row.pop("view", ""))
-    box = _box(place, row.pop("box", ""))
-    return Sample(path, person, str(path), view, split, row, box=box)
+    view, box = view_name(row.get("view", "")), _box(place, row.get("box", ""))
+    extras = {column: cell for column, cell in row.items() if column not in KNOWN}
+    return Sample(path, person, str(path), view, split, extras, box=box, pile=pile_of(person, file))
 
 
 def _box(place: str, cell: str) -> tuple[int, int, int, int] | None:
@@ -149,13 +143,3 @@ def _box(place: str, cell: str) -> tuple[int, int, int, int] | None:
     x, y, width, height = map(int, match.groups())
     require(width and height, f"{place}: the box {cell!r} has no width or no height")
     return x, y, width, height
-
-
-def _warn_of_two_spellings(file: Path, people: Iterable[str]) -> None:
-    """Point out names that differ only in case, spacing or the shape of a quotation mark."""
-    spellings: dict[str, str] = {}
-    for person in dict.fromkeys(people):
-        plain = unicodedata.normalize("NFKC", person).translate(CURLY_QUOTES).casefold()
-        first = spellings.setdefault(" ".join(plain.split()), person)
-        if first != person:
-            warn(f"{file}: {first!r} and {person!r} are taken as two people")

@@ -1,7 +1,8 @@
-"""Which way up a photo is stored, from metadata that may be damaged anywhere else."""
+"""Which way up a photo is stored, and when it was taken, from metadata that may be damaged."""
 
 import struct
 from contextlib import suppress
+from datetime import datetime
 
 from PIL import ExifTags, Image, TiffTags
 
@@ -18,6 +19,7 @@ TURNS = {
 SIDEWAYS = (5, 6, 7, 8)
 BYTE_ORDERS = {b"II": "<", b"MM": ">"}
 ENTRY_BYTES = 12  # tag, type, count and value
+LONG_VALUES = (TiffTags.LONG, TiffTags.IFD, TiffTags.ASCII)
 
 
 def orientation(image: Image.Image) -> int:
@@ -26,7 +28,7 @@ def orientation(image: Image.Image) -> int:
         return 1
     if isinstance(exif := image.info.get("exif"), bytes):
         with suppress(KeyError, struct.error):
-            return _tagged(exif)
+            return _value(_tiff(exif), ExifTags.Base.Orientation)
     others = Image.Image()  # Pillow also finds the tag in XMP and in ImageMagick's text
     others.info = {key: value for key, value in image.info.items() if key != "exif"}
     with suppress(Exception):  # damaged metadata fails in any way
@@ -34,15 +36,28 @@ def orientation(image: Image.Image) -> int:
     return 1
 
 
-def _tagged(exif: bytes) -> int:
-    """The orientation tag alone. Pillow's reader warns or fails if any other tag is damaged."""
-    tiff = exif.removeprefix(b"Exif\0\0").removeprefix(b"Exif\0\0")  # some writers put it twice
+def time_taken(exif: bytes | None) -> str:
+    """When the camera says that it took a photo, in ISO 8601 and by its own clock; or nothing."""
+    with suppress(KeyError, ValueError, struct.error):
+        tiff = _tiff(exif or b"")
+        start = _value(tiff, ExifTags.Base.DateTimeOriginal, _value(tiff, ExifTags.IFD.Exif))
+        text = tiff[start : start + len("2000:01:01 00:00:00")].decode()
+        return datetime.strptime(text, "%Y:%m:%d %H:%M:%S").isoformat()
+    return ""
+
+
+def _tiff(exif: bytes) -> bytes:
+    return exif.removeprefix(b"Exif\0\0").removeprefix(b"Exif\0\0")  # some writers put it twice
+
+
+def _value(tiff: bytes, wanted: int, directory: int = 0) -> int:
+    """One tag's number, or where its text is. Pillow warns or fails if any other tag is damaged."""
     order = BYTE_ORDERS[tiff[:2]]
-    (directory,) = struct.unpack_from(order + "I", tiff, 4)
+    directory = directory or struct.unpack_from(order + "I", tiff, 4)[0]
     (entries,) = struct.unpack_from(order + "H", tiff, directory)
     for entry in range(entries):
         start = directory + 2 + entry * ENTRY_BYTES
         tag, kind, _, value = struct.unpack_from(order + "HHI4s", tiff, start)
-        if tag == ExifTags.Base.Orientation:
-            return struct.unpack_from(order + ("I" if kind == TiffTags.LONG else "H"), value)[0]
-    raise KeyError(ExifTags.Base.Orientation)
+        if tag == wanted:
+            return struct.unpack_from(order + ("I" if kind in LONG_VALUES else "H"), value)[0]
+    raise KeyError(wanted)

@@ -1,20 +1,38 @@
 """One photo of one person, not yet read."""
 
+import hashlib
+import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.errors import QFaceError
-from .images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, Source, read_image
+from ..basics.errors import require
+from .images import DIGEST_LENGTH, DRAFT_SIDE, MAX_PIXELS, Picture, Side, Source, read_image
+from .orientation import time_taken
 from .videos import is_video
+
+UNNAMED_GROUP = re.compile(r"group-\d{3,}")
+
+
+class PhotoFile(NamedTuple):
+    """A photo's file when it was read. ``modified`` is in nanoseconds; ``taken`` is ISO 8601."""
+
+    path: str
+    size: int
+    modified: int
+    file_hash: str
+    taken: str
 
 
 @dataclass(frozen=True)
 class Sample:
     """``name`` is what messages and results call it; ``split`` is "train", "test" or empty.
 
-    ``box`` (x, y, width, height) says which face of several is the person's.
+    ``box`` (x, y, width, height) says which face of several is the person's. If ``person`` is only
+    the number of a group, ``pile`` is the folder or manifest within which that number holds.
     """
 
     source: Source
@@ -25,27 +43,45 @@ class Sample:
     extras: Mapping[str, str] = field(default_factory=dict)
     degrade: Callable[[np.ndarray], np.ndarray] | None = None
     box: tuple[int, int, int, int] | None = None
+    pile: str = ""
 
     def read(self, side: Side = DRAFT_SIDE, frame: int = 0) -> Picture:
-        if is_video(self.source):
-            raise QFaceError(f"{self.name}: is a video, not a photo; see `qface watch --help`")
+        require(not is_video(self.source), f"{self.name}: is a video, not a photo", "is_video")
         picture = read_image(self.source, side, self.name, frame=frame)
         if self.degrade:
             return replace(picture, pixels=self.degrade(picture.pixels), unconverted=None)
         return picture
 
-    def digests(self, picture: Picture | None = None) -> tuple[str, ...]:
+    def digests(self, picture: Picture | None = None, aliases: bool = True) -> tuple[str, ...]:
         """What identifies the photo: the hash of all its pixels, however they were handed over.
 
-        A large photo also has the hash of its draft, by which files of format 1 know it.
-        ``picture`` is one that was already read from this sample.
+        With ``aliases``, a large photo also has the hash of its draft, by which files of format 1
+        know it. ``picture`` is one that was already read from this sample.
         """
-        picture = picture or self.read()
         whole = picture
-        if picture.scale < 1:
-            whole = read_image(
-                self.source, MAX_PIXELS, self.name, to_srgb=False, frame=picture.frame
-            )
-        if min(whole.size) < 2 * DRAFT_SIDE:
+        if whole is None or whole.scale < 1:
+            frame = picture.frame if picture else 0
+            whole = read_image(self.source, MAX_PIXELS, self.name, to_srgb=False, frame=frame)
+        if not aliases or min(whole.size) < 2 * DRAFT_SIDE:
             return (whole.digest(),)
-        return whole.digest(), self.read(frame=picture.frame).digest()
+        return whole.digest(), self.read(frame=whole.frame).digest()
+
+    def file(self, picture: Picture) -> PhotoFile | None:
+        """None unless it is a file on disk. ``picture`` is what was read from it."""
+        if not (isinstance(self.source, str | os.PathLike) and os.path.isfile(self.source)):
+            return None
+        with open(self.source, "rb") as file:
+            status = os.fstat(file.fileno())
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+        path = os.path.abspath(self.source)
+        return PhotoFile(path, status.st_size, status.st_mtime_ns, digest, time_taken(picture.exif))
+
+
+def unnamed_group(number: int, total: int) -> str:
+    """What stands for a name in group ``number`` of ``total``. No such name begins another."""
+    return f"group-{number:0{max(3, len(str(total)))}}"
+
+
+def pile_of(person: str, place: os.PathLike[str]) -> str:
+    """The ``pile`` of a sample that ``place`` lists under ``person``."""
+    return os.path.abspath(place) if UNNAMED_GROUP.fullmatch(person) else ""

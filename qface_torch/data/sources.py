@@ -1,16 +1,16 @@
 """What users point at: images, a folder of people, or a manifest."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from ..basics.errors import QFaceError, require
+from ..basics.errors import require
 from .folders import find_photos, read_folder
-from .images import Encoded, Source, file_bytes, looks_like_image, source_name
+from .images import FileBytes, Source, file_bytes, looks_like_image, source_name
 from .manifests import read_manifest
 from .samples import Sample
 from .videos import is_video
@@ -53,49 +53,26 @@ def samples_of(images: Images, person: str = "") -> list[Sample]:
 
 
 def samples_in(path: Path) -> list[Sample]:
-    """The photos to enrol from a folder of people, or from a manifest."""
+    """The photos in a folder of people, or in a manifest."""
     require(path.exists(), f"{path}: no such folder or manifest")
     if path.is_dir():
         return read_folder(path)
     require_no_gallery(path)
-    require(not is_video(path), f"{path}: is a video; say whose it is with --person")
-    require(not looks_like_image(path), f"{path}: is a photo; say whose it is with --person")
-    samples = read_manifest(path)
-    enrolled = [sample for sample in samples if sample.split != "test"]
-    if tested := [sample for sample in samples if sample.split == "test"]:
-        names = {digest: sample.name for sample, digest in _readable(enrolled)}
-        for sample, digest in _readable(tested):
-            require_not_enrolled(sample, [digest], names)
-    return enrolled
-
-
-def require_not_enrolled(probe: Sample, digests: Iterable[str], names: Mapping[str, str]) -> None:
-    """Refuse a ``probe`` that is a copy of an enrolled photo. ``names`` has those by digest."""
-    for digest in digests:
-        require(
-            digest not in names,
-            f"the probe {probe.name} is the same photo as the enrolled {names.get(digest)}, "
-            "which holdout forbids",
-        )
+    require(not is_video(path), f"{path}: is a video, not a folder of people", "needs_person")
+    require(
+        not looks_like_image(path), f"{path}: is a photo, not a folder of people", "needs_person"
+    )
+    return read_manifest(path)
 
 
 def require_no_gallery(path: Path) -> None:
     """Refuse a gallery's file where photos are wanted."""
-    require(
-        path.suffix != ".qface",
-        f"{path}: is a gallery, not a photo; the gallery comes first, and `qface merge` joins two",
-    )
-
-
-def _readable(samples: Iterable[Sample]) -> Iterator[tuple[Sample, str]]:
-    for sample in samples:
-        with suppress(QFaceError):  # whoever uses the photo will say what is wrong with it
-            yield sample, sample.digests()[0]
+    require(path.suffix != ".qface", f"{path}: is a gallery, not a photo", "is_gallery")
 
 
 def _is_several(images: Any) -> bool:
     if getattr(images, "ndim", 0) in (2, 3):  # a stack of grey images has no axis of channels
         channels = images.shape[0 if isinstance(images, Tensor) else -1]
         return images.ndim == 3 and channels not in (1, 3, 4)
-    one = isinstance(images, str | Encoded) or hasattr(images, "read")
+    one = isinstance(images, str | FileBytes) or hasattr(images, "read")
     return isinstance(images, Iterable) and not one

@@ -1,7 +1,7 @@
 """What a detector finds, and what every detector has in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from ..nn.stage import Rule, Stage
 
 FaceWidth = Annotated[int, Rule("a whole number of pixels, 8 or more", lambda x: x >= 8)]
 Point = tuple[float, float]
+Box = tuple[int, int, int, int]  # x, y, width and height
+SAME_FACE = 0.3  # the overlap from which two boxes in one picture are of one face
 # A user's own detector: (H, W, 3) uint8 RGB pixels to a Face, or (x, y, width, height), for each.
 DetectorFunction = Callable[[np.ndarray], Sequence[Sequence[float]]]
 
@@ -58,14 +60,21 @@ class Face(NamedTuple):
             face = Face(*box, face.tilt + 90, face.confidence, landmarks)
         return face
 
-    def overlap(self, other: "Face") -> float:
-        """The intersection of the two boxes over their union."""
+    def shared_area(self, other: "Face") -> float:
         across = min(self.x + self.width, other.x + other.width) - max(self.x, other.x)
         down = min(self.y + self.height, other.y + other.height) - max(self.y, other.y)
-        shared = max(across, 0) * max(down, 0)
+        return max(across, 0) * max(down, 0)
+
+    def overlap(self, other: "Face") -> float:
+        """The intersection of the two boxes over their union."""
+        shared = self.shared_area(other)
         return shared / (self.size**2 + other.size**2 - shared)
 
-    def box_within(self, height: float, width: float) -> tuple[int, int, int, int]:
+    def is_same(self, other: "Face") -> bool:
+        """Whether two detections in one picture are of one face."""
+        return bool(self.size and other.size) and self.overlap(other) >= SAME_FACE
+
+    def box_within(self, height: float, width: float) -> Box:
         """x, y, width and height in whole pixels, cut to a picture of that size."""
         left, right = (round(min(max(x, 0), width)) for x in (self.x, self.x + self.width))
         top, bottom = (round(min(max(y, 0), height)) for y in (self.y, self.y + self.height))
@@ -85,6 +94,9 @@ class Detector(Stage):
     # The width in pixels at which it needs to see the smallest face. A large picture is decoded
     # only as finely as that takes.
     resolution: ClassVar[float] = 20.0
+    thread_safe: ClassVar[bool] = True
+    # Settings that spare it the search for faces on their side, in frames that are upright.
+    upright_settings: ClassVar[dict[str, Any]] = {}
 
     def smallest(self, height: int, width: int) -> float:
         """The width of the smallest face to look for in a picture of this size."""

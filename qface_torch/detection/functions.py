@@ -20,6 +20,8 @@ class CallableDetector(Detector):
 
     name: str = ""
 
+    thread_safe = False  # a user's function may not be, so it gets one picture at a time
+
     @classmethod
     def of(cls, function: DetectorFunction) -> "CallableDetector":
         require(callable(function), f"a detector must be yunet, cascades or callable: {function!r}")

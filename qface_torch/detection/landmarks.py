@@ -31,15 +31,3 @@ def tight_face(height: int, width: int) -> Face:
     centre = (width / 2, height / 2)
     to_picture = Similarity.around(centre, width / CHEEKS, 0, TIGHT_CENTRE)
     return Face(0, 0, width, height, landmarks=tuple(map(to_picture, TEMPLATE)))
-
-
-def eye_span(face: Face) -> float:
-    """The eyes' distance over their height above the mouth: 1 from the front, under 0.5 in profile.
-
-    It is 1 for a face with no landmarks.
-    """
-    if not face.landmarks:
-        return 1.0
-    left_eye, right_eye, _, left_lip, right_lip = (complex(*point) for point in face.landmarks)
-    height = abs(left_lip + right_lip - left_eye - right_eye) / 2
-    return abs(right_eye - left_eye) / height if height else 1.0

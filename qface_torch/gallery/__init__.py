@@ -1,13 +1,15 @@
 """What most programs need: a gallery of people, and the jobs that need nobody enrolled."""
 
+from ..matching.index import Index
 from ..recognition import Crop, Match, Pipeline, Snapshot
-from ..recognition.snapshot import Index
+from ..store.faces import FaceRecord
 from .gallery import Gallery
 from .grouping import Group, Member, group
 from .pairs import Verdict, same
 
 __all__ = [
     "Crop",
+    "FaceRecord",
     "Gallery",
     "Group",
     "Index",

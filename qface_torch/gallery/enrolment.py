@@ -1,45 +1,20 @@
-"""From the photos offered for enrolment to templates, with a reason for each one refused."""
+"""Which of the faces offered to a gallery are new, with a reason for each one refused."""
 
-import hashlib
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import count, filterfalse
 from pathlib import Path
-from typing import NamedTuple
 
-import torch
-from torch import Tensor
-
-from ..basics.errors import QFaceError, require
-from ..basics.runtime import batches
+from ..basics.errors import QFaceError, require, warn
+from ..basics.text import listed
 from ..data.images import Source
-from ..data.samples import Sample
+from ..data.samples import UNNAMED_GROUP, unnamed_group
 from ..data.sources import each_sample
-from ..detection import Face
-from ..detection.quality import flaws_in, flaws_of, together
-from ..recognition.pipeline import Crop, Pipeline, by_picture
-from ..store.roster import Photo, Roster
-
-COMPARABLE = 0.6  # a second face this large, against the first, could be the person meant
-
-
-class NoSingleFace(QFaceError):
-    """The photo is sound, but shows no face, or several."""
-
-
-class Offer(NamedTuple):
-    """A photo that is ready to be enrolled, and every digest that it may be known by."""
-
-    photo: Photo
-    digests: tuple[str, ...]
-
-    def having(self, flaws: str) -> "Offer":
-        if not flaws:
-            return self
-        return Offer(self.photo._replace(flaws=together(self.photo.flaws, flaws)), self.digests)
+from ..recognition import Pipeline
+from ..store.faces import FaceRecord, NewFace, by_digest, require_one_owner
+from ..store.records import Records
 
 
 @dataclass
@@ -47,105 +22,83 @@ class Enrolment:
     """What came of offering photos to a gallery.
 
     Attributes:
-        added: the new photos.
+        added: the records of the new faces.
         already: how many were in the gallery, or were offered twice.
         refused: why each of the others could not be used.
     """
 
-    added: list[Photo] = field(default_factory=list)
+    added: Sequence[FaceRecord] = ()
     already: int = 0
     refused: list[QFaceError] = field(default_factory=list)
 
 
-def rivals_of(crop: Crop, others: Iterable[Face]) -> int:
-    """How many ``others`` in its photo could be the face that was meant."""
-    return sum(face.size >= COMPARABLE * crop.face.size for face in others)
-
-
-def enrolment_crop(pipeline: Pipeline, sample: Sample, largest: bool) -> tuple[Offer, Crop]:
-    """The record and the crop of the one face in ``sample``."""
-    picture = pipeline.read(sample)
-    crop, others = pipeline.subject(sample, picture)
-    if crop is None:
-        raise NoSingleFace(f"{sample.name}: no face was found")
-    rivals = rivals_of(crop, others)
-    if rivals and not (largest or sample.box):
-        raise NoSingleFace(f"{sample.name}: shows {rivals + 1} faces; crop it, or use --largest")
-    digests = sample.digests(picture)
-    if sample.box and others:  # each face of a group photo may be someone else's
-        digests = (hashlib.sha256(f"{digests[0]} {crop.box}".encode()).hexdigest()[:24],)
-    offer = Offer(Photo(sample.person, sample.name, digests[0], sample.view), digests)
-    return offer.having(flaws_in(picture, crop.face)), crop
-
-
-def encode_offers(
-    pipeline: Pipeline, samples: Iterable[Sample], largest: bool, result: Enrolment
-) -> tuple[list[Offer], Tensor]:
-    """The usable ``samples`` and their templates, as stored. The rest go into ``result``."""
-    offers: list[Offer] = []
-    templates = []
-    for batch in batches(samples, pipeline.model.batch_size):
-        read = pipeline.map(partial(enrolment_crop, pipeline, largest=largest), batch)
-        found = [pair if isinstance(pair, QFaceError) else [pair[1]] for pair in read]
-        usable = []
-        for pair, template in zip(read, by_picture(pipeline.encode, batch, found), strict=True):
-            if isinstance(template, QFaceError):
-                result.refused.append(template)
-            else:
-                assert isinstance(pair, tuple)
-                usable.append((*pair, template))
-        if usable:
-            made, crops, encoded = zip(*usable, strict=True)
-            flaws = flaws_of(crops, [offer.photo.view for offer in made])
-            offers += map(Offer.having, made, flaws)
-            templates.append(pipeline.model.compact(torch.cat(encoded)))
-    return offers, torch.cat(templates) if templates else pipeline.encode([])
-
-
-def sift(offers: Sequence[Offer], roster: Roster, result: Enrolment) -> list[int]:
-    """Which ``offers`` are new, and claimed by one person only. The rest go into ``result``."""
-    claims: dict[str, list[Photo]] = defaultdict(list)
-    enrolled = roster.holding(digest for offer in offers for digest in offer.digests)
-    for photo in [*enrolled, *(offer.photo for offer in offers)]:
-        claims[photo.digest].append(photo)
-    new = []
-    for index, (photo, digests) in enumerate(offers):
-        copies = [copy for digest in reversed(digests) for copy in claims[digest]]
+def admitted(faces: Sequence[NewFace], records: Records, result: Enrolment) -> dict[int, NewFace]:
+    """The ``faces`` that are new, and one person's only, by place. The rest go into ``result``."""
+    stored = records.faces_in(digest for face in faces for digest in face.digests)
+    faces = _apart_by_pile(faces, records, stored)
+    known = by_digest([*stored, *(face.record for face in faces)])
+    new = {}
+    for place, face in enumerate(faces):
+        copies = face.copies(known)
         try:
-            require_one_owner(photo, copies)
+            require_one_owner(face.record, copies)
         except QFaceError as error:
             result.refused.append(error)
             continue
-        if copies[0] is photo:
-            new.append(index)
+        if copies[0] is face.record and not any(copy.id for copy in copies):
+            new[place] = face
         else:
             result.already += 1
     return new
 
 
-def require_one_owner(photo: Photo, copies: Iterable[Photo]) -> None:
-    """Refuse ``photo`` if any of its ``copies`` is filed under someone else."""
-    for copy in copies:
-        require(
-            copy.person == photo.person,
-            f"{photo.name} ({photo.person}) is the same photo as {copy.name} ({copy.person})",
-        )
-
-
-def same_photo(pipeline: Pipeline, photos: list[Photo], photo: Source) -> int:
-    """Which of ``photos`` has the pixels of ``photo``, or else has it as its name or id."""
+def faces_from(pipeline: Pipeline, faces: list[FaceRecord], photo: Source) -> list[FaceRecord]:
+    """Those of one person's ``faces`` in ``photo``, which is an image, or else its name or id."""
     sample = next(each_sample(photo, several=False))
     name, is_path = sample.name, isinstance(photo, str | os.PathLike)
     if is_path and not os.path.exists(name):
-        same = [p for p in photos if name in (p.name, Path(p.name).name, p.digest)]
+        found = [face for face in faces if name in (face.name, Path(face.name).name, face.digest)]
     else:  # a file that is there speaks for itself, whatever other photo shares its base name
-        same = [p for p in photos if is_path and p.name == name]
+        found = [face for face in faces if is_path and face.name == name]
         with suppress(QFaceError):
             digests = sample.digests(pipeline.read(sample))
-            same = [p for p in photos if p.digest in digests] or same
-    require(same, f"{name} is not one of {photos[0].person}'s photos")
-    require(
-        len(same) == 1,
-        f"{name} names {len(same)} photos; give the id that `qface list --photos` shows",
-    )
-    return photos.index(same[0])
+            found = [face for face in faces if face.digest in digests] or found
+    photos = len({face.digest for face in found})
+    require(photos, f"{name} is not one of {faces[0].person}'s photos", "no_such_photo")
+    require(photos == 1, f"{name} names {photos} photos; give the id of one", "ambiguous_photo")
+    return found
+
+
+def require_apart(records: Records, newcomers: Sequence[str], join: bool) -> None:
+    """Refuse names that are taken, unless the user has said to ``join`` those people."""
+    taken = [repr(name) for name in newcomers if name in records.person_ids]
+    require(join or not taken, f"{listed(taken)}: already enrolled", "name_taken")
+
+
+def _apart_by_pile(
+    faces: Sequence[NewFace], records: Records, stored: Sequence[FaceRecord]
+) -> Sequence[NewFace]:
+    """``group-001`` is someone else in every pile, so a number that is taken becomes a free one.
+
+    A group with a face that is enrolled under a number already is that person.
+    """
+    groups = dict.fromkeys((face.pile, face.record.person) for face in faces if face.pile)
+    if not groups:
+        return faces
+    numbered = by_digest(face for face in stored if UNNAMED_GROUP.fullmatch(face.person))
+    names = {(f.pile, f.record.person): copy.person for f in faces for copy in f.copies(numbered)}
+    taken = {*records.people, *(face.record.person for face in faces if not face.pile)}
+    avoided = taken | {name for _, name in groups}
+    free = filterfalse(avoided.__contains__, (unnamed_group(n, n) for n in count(1)))
+    for pile, name in groups:
+        if (pile, name) not in names:
+            names[pile, name] = next(free) if name in taken else name
+            taken.add(name)
+    if moved := [f"{old} is {new}" for (_, old), new in names.items() if old != new]:
+        warn(f"those numbers are other people's in this gallery, so {listed(moved)}")
+    return [
+        face._replace(record=face.record._replace(person=names[face.pile, face.record.person]))
+        if face.pile
+        else face
+        for face in faces
+    ]

@@ -1,6 +1,6 @@
 """The enrolled people, and the questions that can be asked of them."""
 
-import os
+import copy
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,35 +12,37 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import torch
 
-from ..basics.errors import PoorPhotoWarning, QFaceError, require, warn
+from ..basics.errors import QFaceError, require, warn
+from ..basics.files import PathLike
 from ..basics.runtime import Progress, no_progress
-from ..basics.text import person_name
+from ..basics.text import namesakes, person_name
 from ..data.images import Source
 from ..data.samples import Sample
 from ..data.sources import Images, each_sample, samples_in, samples_of
 from ..data.videos import is_video
-from ..detection import Aligner, Detect, Detector, Kind, quality
-from ..matching.calibration import require_sound_choice, threshold_for
+from ..detection import Aligner, Detect, Detector, Kind
 from ..matching.index import Index
+from ..matching.thresholds import DEFAULT_FPIR, OperatingPoint
 from ..models import Recogniser
 from ..nn.stage import clone
+from ..recognition import Match, Pipeline, Snapshot
 from ..recognition.choices import DetectorChoice, ModelChoice, choose_detector, new_pipeline
-from ..recognition.matches import Match
-from ..recognition.pipeline import Pipeline
-from ..recognition.snapshot import Snapshot
-from ..store import archive, storage
-from ..store.roster import Photo
+from ..recognition.subjects import encode_subjects, training_rows
+from ..store import storage
+from ..store.faces import FaceRecord, NewFace, joined_keys
+from ..store.records import FaceList, Records
 from ..store.sealing import Key, key_from
-from ..store.specs import Supplied
-from . import names
-from .enrolment import Enrolment, Offer, encode_offers, same_photo, sift
+from ..store.supplied import Supplied, Supply
+from . import archive, checking, findings
+from .enrolment import Enrolment, admitted, faces_from, require_apart
 from .state import Learned, State
 
 if TYPE_CHECKING:
     from ..video import Appearance
-    from .checking import Report
 
-PathLike = str | os.PathLike[str]
+# Up to this many photos, a change is learned before it is saved, so that no reader need do that.
+# Beyond it, learning would be most of the cost of saving, and is little beside that of opening.
+LEARNED_BEFORE_SAVING = 5000
 
 
 class Gallery:
@@ -60,6 +62,7 @@ class Gallery:
         fpir: the share of strangers that may be given a name.
         calibrate: if false, scores and thresholds are on the model's raw scale.
         key: seals the gallery's file. By default ``QFACE_KEY``, if that is set.
+        thumbnails: whether to keep a small picture of each face that is enrolled.
 
     Example:
         >>> from qface_torch.data.orl import orl_faces
@@ -70,6 +73,9 @@ class Gallery:
         ['s2', None]
     """
 
+    # So that setting anything else, such as ``min_face``, is an error and not in vain.
+    __slots__ = ("__weakref__", "_key", "_lock", "_receipts", "_sealed", "_state", "progress")
+
     def __init__(
         self,
         model: ModelChoice = None,
@@ -78,46 +84,57 @@ class Gallery:
         detector: DetectorChoice = None,
         aligner: Aligner | None = None,
         min_face: int | None = None,
-        fpir: float = 0.01,
+        fpir: float = DEFAULT_FPIR,
         calibrate: bool = True,
         key: Key | None = None,
+        thumbnails: bool = True,
     ) -> None:
-        threshold_for(fpir)
-        secret = storage.new_key_from(key)
+        point, secret = OperatingPoint(fpir), storage.new_key_from(key)
         pipeline = new_pipeline(model, detect, detector, aligner).looking_for(min_face)
-        self._begin(State(pipeline, calibrated=calibrate, fpir=fpir), secret)
+        self._begin(State(pipeline, point, calibrated=calibrate, thumbnails=thumbnails), secret)
 
-    def _begin(self, state: State, key: bytes | None) -> None:
+    def _begin(self, state: State, key: bytes | None, sealed: bool = False) -> None:
         self._state = state  # never changed, only replaced, and only under the lock
         self._lock = threading.RLock()
         self._key = key
+        self._sealed = sealed or key is not None
         self._receipts: dict[Path, storage.Receipt] = {}  # the files as last loaded or saved
         self.progress: Progress = no_progress
 
+    @classmethod
+    def _of(cls, state: State, key: bytes | None, sealed: bool = False) -> Self:
+        self = cls.__new__(cls)
+        self._begin(state, key, sealed)
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self)._of, (self._state, self._key)
+        """A pickle has no key. If there was one, :meth:`save` asks for it."""
+        return type(self)._of, (self._state, None, self._sealed)
 
     def __copy__(self) -> Self:
         """A gallery that starts from this one's state, at no cost, and changes on its own."""
-        copy = self._of(self._state, self._key)
-        copy._receipts = dict(self._receipts)
-        return copy
+        receipts = dict(self._receipts)  # first, so that none is of a later state
+        twin = self._of(self._state, self._key, self._sealed)
+        twin._receipts = receipts
+        return twin
 
-    @classmethod
-    def _of(cls, state: State, key: bytes | None) -> Self:
-        self = cls.__new__(cls)
-        self._begin(state, key)
-        return self
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._of(copy.deepcopy(self._state, memo), self._key, self._sealed)
 
     @property
     def people(self) -> list[str]:
         """The enrolled names, sorted."""
-        return list(self._state.roster.people.names)
+        return list(self.records.people)
 
     @property
-    def photos(self) -> list[Photo]:
-        """The ``person``, ``name``, ``digest`` and ``view`` of each enrolled photo."""
-        return list(self._state.roster.photos)
+    def photos(self) -> Sequence[FaceRecord]:
+        """The record of each enrolled face: its ``id``, ``person``, photo's ``name``, ``box``, …"""
+        return FaceList(self.records)
+
+    @property
+    def records(self) -> Records:
+        """The tables behind :attr:`photos`. Every change of its people makes new ones."""
+        return self._state.records
 
     @property
     def pipeline(self) -> Pipeline:
@@ -133,7 +150,7 @@ class Gallery:
     def model(self) -> Recogniser:
         """The model, fitted to whoever is enrolled."""
         state = self._state
-        return state.index().model if len(state.roster) else state.pipeline.model
+        return state.index().model if len(state.records) else state.pipeline.model
 
     @property
     def detector(self) -> Detector:
@@ -153,11 +170,28 @@ class Gallery:
     @property
     def threshold(self) -> float:
         """The score that a face must exceed to be named. It can be set, and is saved."""
-        return _threshold(self._state, None, None)
+        return self._state.threshold(OperatingPoint())
 
     @threshold.setter
     def threshold(self, value: float) -> None:
-        self._set(threshold=_threshold(self._state, None, value))
+        self._set(point=OperatingPoint(threshold=value).otherwise(self._state.point))
+
+    @property
+    def fpir(self) -> float | None:
+        """The share of strangers that may be named; None once a threshold is set. It can be set."""
+        return self._state.point.fpir
+
+    @fpir.setter
+    def fpir(self, value: float) -> None:
+        with self._lock:
+            index = self._state.learned.index
+            learned = Learned(index if index and index.calibration else None)
+            self._set(point=OperatingPoint(value).otherwise(self._state.point), learned=learned)
+
+    @property
+    def keeps_thumbnails(self) -> bool:
+        """Whether each face that is enrolled gets a thumbnail."""
+        return self._state.thumbnails
 
     @property
     def origin(self) -> dict[str, Any]:
@@ -170,12 +204,12 @@ class Gallery:
 
     @property
     def trained_on(self) -> np.ndarray:
-        """Short hashes of the photos that trained the model's weights end to end."""
+        """Short hashes and boxes of the faces that trained the model's weights end to end."""
         return self._state.trained_on
 
     @trained_on.setter
     def trained_on(self, value: np.ndarray) -> None:
-        self._set(trained_on=value)
+        self._set(trained_on=joined_keys(np.asarray(value)))
 
     def enroll(
         self, person: str, images: Images, *, largest: bool = False, min_face: int | None = None
@@ -192,7 +226,7 @@ class Gallery:
 
     def enroll_all(self, path: PathLike, *, largest: bool = False) -> Enrolment:
         """Add a folder with a sub-folder for each person, or a manifest less its test rows."""
-        return self.enroll_samples(samples_in(Path(path)), largest=largest)
+        return self.enroll_samples(training_rows(samples_in(Path(path))), largest=largest)
 
     def enroll_samples(
         self,
@@ -215,12 +249,19 @@ class Gallery:
             )
         pipeline = self.pipeline.settled_by(samples) if samples else self.pipeline
         shown = self.progress(samples, "enrolling", len(samples))
-        offers, templates = encode_offers(pipeline.looking_for(min_face), shown, largest, result)
-        return self.enroll_templates(offers, templates, pipeline.kind, result, partly=partly)
+        faces, templates, refused = encode_subjects(
+            pipeline.looking_for(min_face),
+            shown,
+            largest,
+            self.records.lacks_boxes,
+            self.keeps_thumbnails,
+        )
+        result.refused += refused
+        return self.enroll_templates(faces, templates, pipeline.kind, result, partly=partly)
 
     def enroll_templates(
         self,
-        offers: Sequence[Offer],
+        faces: Sequence[NewFace],
         templates: torch.Tensor,
         kind: Kind | None = "photos",
         result: Enrolment | None = None,
@@ -230,8 +271,8 @@ class Gallery:
         """Add faces that this gallery's pipeline has already encoded, from pictures of ``kind``."""
         result = result or Enrolment()
         with self._lock:
-            state = self._state
-            new = sift(offers, state.roster, result)
+            state, model = self._state, self.pipeline.model
+            new = admitted(faces, state.records, result)
             if result.refused and not partly:
                 raise result.refused[0]
             if not new:
@@ -241,19 +282,14 @@ class Gallery:
                 state.pipeline.kind in (None, kind),
                 f"this gallery holds {state.pipeline.kind}, so it cannot take {kind}",
             )
-            result.added = [offers[index].photo for index in new]
-            model = state.pipeline.model
-            stored = model.compact(templates[new]).to(model.templates.device)
-            changed = state.with_roster(state.roster.adding(result.added, stored))
-            self._state = replace(changed, pipeline=replace(state.pipeline, kind=kind))
-        for warning in names.near_namesakes(
-            state.roster.people.names, (p.person for p in result.added)
-        ):
-            warn(warning)
-        sound = [photo for photo in result.added if not photo.flaws]
-        indistinct = quality.indistinct_people(model, changed.roster, sound)
-        for warning in quality.warnings(result.added) + quality.indistinct_warnings(indistinct):
-            warn(warning, PoorPhotoWarning)
+            records = state.records.adding(list(new.values()), model.compact(templates[list(new)]))
+            self._state = replace(
+                state.with_records(records), pipeline=replace(state.pipeline, kind=kind)
+            )
+        first = records.face.last_id - len(new) + 1
+        result.added = [f.record._replace(id=id) for id, f in enumerate(new.values(), first)]
+        _warn_of_namesakes((face.person for face in result.added), state.records)
+        findings.warn_of_poor(result.added, model, records)
         return result
 
     def remove(self, person: str, photo: Source | None = None) -> int:
@@ -262,26 +298,22 @@ class Gallery:
         A photo is given as the image itself, or by the name or id that it was enrolled under.
         """
         with self._lock:
-            state = self._state
-            rows = state.roster.rows_of(names.enrolled(state.roster, person))
+            faces = self.records.faces_of(self.records.enrolled(person))
             if photo is not None:
-                theirs = [state.roster.photos[row] for row in rows]
-                rows = rows[[same_photo(state.pipeline, theirs, photo)]]
-            self._state = state.with_roster(state.roster.without(rows), rows)
-        return len(rows)
+                faces = faces_from(self.pipeline, faces, photo)
+            self._state = self._state.with_records(self.records.without(faces))
+        return len(faces)
 
     def rename(self, old: str, new: str, *, join: bool = False) -> None:
         """Give ``old`` the name ``new``. If that is taken, ``join`` makes them one person."""
         with self._lock:
-            state = self._state
-            old, new = names.enrolled(state.roster, old), person_name(new)
+            before = self.records
+            old, new = before.enrolled(old), person_name(new)
             if old == new:
                 return
-            names.require_apart(state.roster, [new], join)
-            self._state = state.with_roster(state.roster.renaming(old, new))
-        others = [name for name in state.roster.people.names if name != old]
-        for warning in names.near_namesakes(others, [new]):
-            warn(warning)
+            require_apart(before, [new], join)
+            self._state = self._state.with_records(before.renaming(old, new))
+        _warn_of_namesakes([new], before, old)
 
     def merge(self, other: "Gallery | PathLike", *, join: bool = False) -> Enrolment:
         """Add everyone in ``other``, a gallery or its file, which was made by the same pipeline.
@@ -289,19 +321,29 @@ class Gallery:
         People of the same name are taken for one person only with ``join``.
         """
         source = other if isinstance(other, Gallery) else self.load_source(other, key=self._key)
-        theirs, ours = source._state, self._state
-        archive.require_alike(ours.pipeline, theirs.pipeline)
-        require(
-            self._key or not source._key,
-            "a sealed gallery cannot go into an unsealed one; seal this with `qface rekey`",
-        )
-        offers = [Offer(photo, (photo.digest,)) for photo in theirs.roster.photos]
+        theirs = source._state
+        archive.require_alike(self.pipeline, theirs.pipeline)
+        problem = "a sealed gallery cannot go into an unsealed one"
+        require(self._sealed or not source._sealed, problem, "not_sealed")
+        records = theirs.records
+        ids = records.references["id"]
+        shown = storage.thumbnails(records, ids) if self.keeps_thumbnails else [b""] * len(ids)
+        faces = [
+            NewFace(r._replace(id=0), t) for r, t in zip(FaceList(records), shown, strict=True)
+        ]
         with self._lock:
-            names.require_apart(self._state.roster, theirs.roster.people.names, join)
-            result = self.enroll_templates(offers, theirs.roster.templates, theirs.pipeline.kind)
+            require_apart(self.records, records.people, join)
+            result = self.enroll_templates(faces, records.templates, theirs.pipeline.kind)
             if len(theirs.trained_on):
-                self.trained_on = np.union1d(self.trained_on, theirs.trained_on)
+                self.trained_on = joined_keys(self.trained_on, theirs.trained_on)
         return result
+
+    def thumbnail(self, face: int) -> bytes | None:
+        """A small JPEG of the face with this ``id``, if one was kept."""
+        records = self.records
+        known = isinstance(face, Integral) and face in records.face["id"]
+        require(known, f"there is no face with the id {face!r}", "no_such_photo")
+        return storage.thumbnails(records, np.array([face]))[0] or None
 
     def identify(
         self,
@@ -353,7 +395,6 @@ class Gallery:
             f"top must be a whole number above 0, not {top!r}",
         )
         snapshot = self.snapshot(fpir=fpir, threshold=threshold, min_face=min_face)
-        claim = None if claim is None else names.enrolled(snapshot.index.roster, claim)
         return snapshot.identify(each_sample(images), top, claim)
 
     def watch(self, source: Any, **options: Any) -> Iterator["Appearance"]:
@@ -365,11 +406,9 @@ class Gallery:
 
         return watch(self, source, **options)
 
-    def check(self) -> "Report":
+    def check(self) -> checking.Report:
         """What may keep this gallery from working, and what to do about each finding."""
-        from .checking import check
-
-        return check(self.snapshot(), self.progress)
+        return checking.check(self.snapshot(), self.progress)
 
     def snapshot(
         self,
@@ -380,8 +419,8 @@ class Gallery:
     ) -> Snapshot:
         """The pipeline, the index and the threshold as they are now. No later change reaches it."""
         state = self._state
-        limit = _threshold(state, fpir, threshold)
-        return Snapshot(state.pipeline.looking_for(min_face), state.index(), limit)
+        limit = state.threshold(OperatingPoint(fpir, threshold))
+        return Snapshot(state.pipeline.looking_for(min_face), state.index(), limit, state.records)
 
     def fit(self) -> list[str]:
         """Learn the enrolled people now rather than when first needed, and return their names."""
@@ -393,28 +432,48 @@ class Gallery:
             state = self._state
             if state.pipeline.model.templates.device == torch.device(device):
                 return self
-            roster, index = state.roster.to(device), state.learned.index
-            index = index and replace(index, roster=roster, model=clone(index.model).to(device))
+            index = state.learned.index
+            index = index and replace(index, model=clone(index.model).to(device))
             pipeline = replace(state.pipeline, model=clone(state.pipeline.model).to(device))
-            self._state = replace(state, pipeline=pipeline, roster=roster, learned=Learned(index))
+            self._state = replace(state, pipeline=pipeline, learned=Learned(index))
         return self
 
-    def save(self, path: PathLike) -> None:
-        """Write a ``.qface`` file. The old one stays whole until the new one is."""
+    def save(self, path: PathLike, *, key: Key | None = None) -> None:
+        """Write a ``.qface`` file, whole or not at all. Its own file gets only the changes.
+
+        Args:
+            key: for a sealed gallery that was pickled, and so lost it. By default ``QFACE_KEY``.
+        """
         file = Path(path)
-        with storage.locked(file):  # first, so that of two threads' saves the later is the newer
-            metadata, tensors = archive.pack(self._state)
-            known = self._receipts.get(file.resolve())
-            self._receipts[file.resolve()] = storage.write(
-                file, metadata, tensors, self._key, known
+        if key is not None or (self._sealed and self._key is None):
+            secret = storage.new_key_from(key)
+            require(
+                secret, f"{file}: not saved: the gallery was sealed, and needs its key", "needs_key"
             )
+            self._key, self._sealed = secret, True
+        with storage.writing(file):  # first, so that of two threads' saves the later is the newer
+            state, known = self._state, self._receipts.get(file.resolve())
+            changed_in_place = known and known.held and len(state.records) > LEARNED_BEFORE_SAVING
+            if len(state.records) and not changed_in_place:
+                state.index()
+            receipt = storage.write(file, archive.pack(state), self._key, known)
+            self._receipts[receipt.path] = receipt
+        with self._lock:
+            files = self.records.thumbnail_files
+            if files and receipt.held and receipt.path not in files:
+                self._set(records=replace(self.records, thumbnail_files=(receipt.path, *files)))
+
+    def is_as_in(self, path: PathLike) -> bool:
+        """Whether nobody else has changed a file since this gallery was loaded or saved there."""
+        receipt = self._receipts.get(Path(path).resolve())
+        return receipt is not None and receipt.is_current()
 
     @classmethod
     def load(
         cls,
         path: PathLike,
         *,
-        stages: Iterable[Supplied] = (),
+        stages: Iterable[Supply] = (),
         detector: DetectorChoice = None,
         key: Key | None = None,
     ) -> Self:
@@ -429,7 +488,7 @@ class Gallery:
 
     @classmethod
     def load_source(
-        cls, path: PathLike, *, stages: Iterable[Supplied] = (), key: Key | None = None
+        cls, path: PathLike, *, stages: Iterable[Supply] = (), key: Key | None = None
     ) -> Self:
         """Open a file to take its model or its people. It need not be sealed, whatever the key."""
         return cls._open(path, key_from(key) if storage.is_sealed(Path(path)) else None, stages)
@@ -439,17 +498,16 @@ class Gallery:
         cls,
         path: PathLike,
         secret: bytes | None,
-        stages: Iterable[Supplied],
+        stages: Iterable[Supply],
         detector: DetectorChoice = None,
     ) -> Self:
-        contents = storage.read(Path(path), secret)
+        contents, receipt = storage.read(Path(path), secret)
         try:
-            self = cls._of(
-                archive.unpack(contents, list(stages), choose_detector(detector)), secret
-            )
+            state = archive.unpack(contents, Supplied(stages, choose_detector(detector)))
         except QFaceError as error:
-            raise QFaceError(f"{path}: {error}") from error
-        self._receipts[Path(path).resolve()] = contents.receipt
+            raise error.about(path) from error
+        self = cls._of(state, secret)
+        self._receipts[receipt.path] = receipt
         return self
 
     @classmethod
@@ -460,11 +518,13 @@ class Gallery:
         If there is no file yet, the gallery is ``new``. Nothing is written unless it was changed.
         """
         require(new is not None or Path(path).exists(), f"{path}: no such file")
-        with storage.locked(Path(path)):
+        with storage.writing(Path(path)):
             gallery = cls.load(path, **options) if new is None or Path(path).exists() else new
             before = gallery._state
             yield gallery
             if gallery._state is not before:
+                if len(gallery.records):
+                    gallery.fit()  # which warns of misfiles, and spares every later reader the work
                 gallery.save(path)
 
     def _set(self, **changes: Any) -> None:
@@ -478,12 +538,8 @@ class Gallery:
         return answer
 
 
-def _threshold(state: State, fpir: float | None, threshold: float | None) -> float:
-    """The threshold that either argument asks for, or else the gallery's own."""
-    require_sound_choice(fpir, threshold)
-    if threshold is not None:
-        return float(threshold)
-    if fpir is None and state.threshold is not None:
-        return state.threshold
-    fpir = state.fpir if fpir is None else fpir
-    return threshold_for(fpir) if state.calibrated else state.index().threshold_for(fpir)
+def _warn_of_namesakes(names: Iterable[str], before: Records, former: str = "") -> None:
+    """Of those ``names`` that are new since ``before``, and like any but the ``former`` one."""
+    new = (name for name in names if name not in before.person_ids)
+    for name, other in namesakes(new, filter(former.__ne__, before.person_ids)):
+        warn(f"{name!r} is enrolled as another person than {other!r}", "namesake")

@@ -11,19 +11,15 @@ from torch import Tensor
 
 from ..basics.errors import QFaceError, require, warn
 from ..basics.runtime import Progress, no_progress
-from ..data.manifests import unnamed_group
-from ..data.samples import Sample
+from ..data.samples import Sample, unnamed_group
 from ..data.sources import Images, samples_of
 from ..detection import Detect
-from ..models import Embedding
+from ..detection.faces import Box
+from ..matching.thresholds import OperatingPoint
 from ..recognition import Pipeline, Snapshot
 from ..recognition.choices import DetectorChoice, ModelChoice
-from .comparer import Comparer, GalleryChoice, open_gallery
-from .pairs import Box
+from .comparer import Comparer, GalleryChoice, comparer_for, open_gallery
 
-# Every face meets many strangers here, so a join must be surer than the answer for one pair.
-THRESHOLD = 2.7
-QFACE_THRESHOLD = 1.3  # its score is against the best of all the groups, not against one
 MAX_FACES = 200_000
 NAMED_AT_ONCE = 256
 
@@ -109,7 +105,7 @@ def group(
         [('group-001', [0, 2, 4]), ('group-002', [1, 3])]
     """
     known = open_gallery(gallery)
-    comparer = Comparer.of(model, known, detect, detector, min_face)
+    comparer = comparer_for(model, known, detect, detector, min_face)
     snapshot = None if known is None else known.snapshot()
     pile = sort_pile(samples_of(images), comparer, snapshot, fpir, threshold, progress)
     for error in pile.refused:
@@ -130,9 +126,8 @@ def sort_pile(
 
     require(len(samples), "no photos were given to group")
     require(len(samples) <= MAX_FACES, f"at most {MAX_FACES:,} photos are grouped at once")
-    default = THRESHOLD if isinstance(comparer.pipeline.model, Embedding) else QFACE_THRESHOLD
-    limit = comparer.threshold(fpir, threshold, default)
-    pipeline = comparer.pipeline
+    pipeline, scorer = comparer
+    limit = scorer.threshold(OperatingPoint(fpir, threshold), pipeline.model.group_threshold)
     if known and pipeline.kind is None:  # faces must be cut out as the enrolled ones were
         pipeline = replace(pipeline, kind=known.pipeline.kind, guessed=known.pipeline.guessed)
     else:
@@ -145,7 +140,7 @@ def sort_pile(
     names = _names(known, templates) if known else [None] * len(faces)
     rest = np.flatnonzero([name is None for name in names])
     photos = np.array([face.photo for face in faces])[rest]
-    numbers = cluster(comparer, templates[rest] if known else templates, photos, limit, progress)
+    numbers = cluster(scorer, templates[rest] if known else templates, photos, limit, progress)
 
     named: dict[str, list[Member]] = defaultdict(list)
     for face, name in zip(faces, names, strict=True):

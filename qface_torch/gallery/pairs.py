@@ -1,6 +1,7 @@
 """Are these two photos of one person?"""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -9,16 +10,14 @@ from ..data.images import Source
 from ..data.samples import Sample
 from ..data.sources import each_sample
 from ..detection import Detect
+from ..detection.faces import Box
+from ..matching.thresholds import OperatingPoint
 from ..nn.fuzzy import UNKNOWN, decide
 from ..recognition import Crop, Pipeline
 from ..recognition.choices import DetectorChoice, ModelChoice
-from ..recognition.pipeline import by_picture
-from .comparer import Comparer, GalleryChoice
-from .enrolment import rivals_of
-
-Box = tuple[int, int, int, int]
-
-THRESHOLD = 2.0  # one pair of strangers in a hundred
+from ..recognition.pipeline import Encoded
+from ..recognition.subjects import rivals_of, subject_of
+from .comparer import GalleryChoice, comparer_for
 
 
 @dataclass(frozen=True)
@@ -70,37 +69,35 @@ def same(
         >>> [bool(same(faces[1, 0], other, model="qface")) for other in (faces[1, 2], faces[2, 0])]
         [True, False]
     """
-    comparer = Comparer.of(model, like, detect, detector, min_face)
-    limit = comparer.threshold(fpir, threshold, THRESHOLD)
+    pipeline, scorer = comparer_for(model, like, detect, detector, min_face)
+    limit = scorer.threshold(OperatingPoint(fpir, threshold))
     samples = list(each_sample([a, b], several=True))
-    pipeline = comparer.pipeline.settled_by(samples)
-    crops = [_subject(pipeline, sample) for sample in samples]
+    pipeline = pipeline.settled_by(samples)
     # One at a time, since a face's place in a batch can change its template's last bits.
-    templates = torch.cat([_template(pipeline, *pair) for pair in zip(samples, crops, strict=True)])
-    score = comparer.between(*templates)
+    first, second = (_encoded(pipeline, sample) for sample in samples)
+    templates = torch.cat([first.templates, second.templates])
+    score = scorer.between(*templates)
     accepted = _passes(score, limit)
-    if not accepted and _passes(score + comparer.lost_to_crowding(templates), limit):
+    if not accepted and _passes(score + scorer.lost_to_crowding(templates), limit):
         names = " and ".join(sample.name for sample in samples)
         warn(f"{names}: the faces are alike, but too like many others to be sure of")
-    return Verdict(accepted, score, limit, (crops[0].box, crops[1].box))
+    return Verdict(accepted, score, limit, (first.crops[0].box, second.crops[0].box))
 
 
-def _template(pipeline: Pipeline, sample: Sample, crop: Crop) -> torch.Tensor:
-    (template,) = by_picture(pipeline.encode, [sample], [[crop]])
-    if isinstance(template, Exception):
-        raise template
-    return template
+def _encoded(pipeline: Pipeline, sample: Sample) -> Encoded:
+    (encoded,) = pipeline.encode_many([sample], partial(_subject, pipeline))
+    if isinstance(encoded, QFaceError):
+        raise encoded
+    return encoded
+
+
+def _subject(pipeline: Pipeline, sample: Sample) -> list[Crop]:
+    crop, others = subject_of(pipeline, sample)
+    if rivals := rivals_of(sample, crop, others):
+        box = " ".join(map(str, crop.box))
+        warn(f"{sample.name}: shows {rivals + 1} faces; the one at {box} was compared")
+    return [crop]
 
 
 def _passes(score: float, threshold: float) -> bool:
     return bool(decide(torch.tensor([score], dtype=torch.float64), threshold) != UNKNOWN)
-
-
-def _subject(pipeline: Pipeline, sample: Sample) -> Crop:
-    crop, others = pipeline.subject(sample)
-    if crop is None:
-        raise QFaceError(f"{sample.name}: no face was found")
-    if (rivals := rivals_of(crop, others)) and not sample.box:
-        box = " ".join(map(str, crop.box))
-        warn(f"{sample.name}: shows {rivals + 1} faces; the one at {box} was compared")
-    return crop

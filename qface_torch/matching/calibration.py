@@ -6,21 +6,20 @@ the threshold for a rate f of false acceptance is −log₁₀ f: 2 for 1%.
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..basics.errors import require, warn
+from ..basics.errors import warn
 from ..models.base import Recogniser
 from ..models.references import sample_rows
 from .holdout import scores_without
-from .priors import trusted_prior
-from .tails import FEWEST_PEOPLE, Estimator, Impostors
+from .tails import PEOPLE_TO_CALIBRATE, Estimator, Impostors
 
 SAMPLE = 200  # enrolled photos that play the stranger
 CANDIDATES = 20 * SAMPLE  # photos that they are chosen from
+SCORES_AT_ONCE = 25_000_000
 
 
 @dataclass(frozen=True)
@@ -44,31 +43,13 @@ class Calibration:
         return self.location + self.scale * math.log(10) * score if self.evidence else math.inf
 
 
-def threshold_for(fpir: float) -> float:
-    """The score above which a share ``fpir`` of strangers are expected to fall."""
-    require(
-        isinstance(fpir, int | float) and 0 < fpir < 1,
-        f"fpir must be a fraction above 0 and below 1, such as 0.01, not {fpir!r}",
-    )
-    return -math.log10(fpir)
-
-
-def require_sound_choice(fpir: float | None, threshold: float | None) -> None:
-    """Refuse both at once, or either with an impossible value."""
-    require(fpir is None or threshold is None, "give fpir or threshold, not both")
-    number = isinstance(threshold, Real) and math.isfinite(threshold)
-    require(threshold is None or number, "the threshold must be a number")
-    if fpir is not None:
-        threshold_for(fpir)
-
-
 def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Impostors]:
     """Calibrate a fitted model. Also gives the rows that played the stranger, and their scores."""
     rows = impostor_rows(model)
     impostors = as_impostors(model, rows)
-    tail = Estimator().fit(impostors, trusted_prior(model))
+    tail = Estimator().fit(impostors, model.trusted_prior())
     if tail is None:
-        warn(f"this model names nobody until {FEWEST_PEOPLE} people are enrolled to calibrate on")
+        warn(f"this model names nobody until {PEOPLE_TO_CALIBRATE} people are enrolled")
         return Calibration(evidence=False), rows, impostors
     return Calibration(*tail), rows, impostors
 
@@ -84,7 +65,10 @@ def impostor_rows(model: Recogniser) -> Tensor:
 
 def as_impostors(model: Recogniser, rows: Tensor) -> Impostors:
     """The best match of each of a fitted model's ``rows``, with its own person left out."""
-    scores = scores_without(model, rows, model.labels).detach().cpu().numpy()
-    matches = scores.argmax(1)  # several times quicker than torch's, on 100,000 people
-    best = scores[np.arange(len(scores)), matches].astype(np.float64)
-    return Impostors(best, model.labels[rows].cpu().numpy(), matches)
+    parts = []
+    for some in rows.split(max(SAMPLE, SCORES_AT_ONCE // len(model.labels))):
+        scores = scores_without(model, some, model.labels).detach().cpu().numpy()
+        matches = scores.argmax(1)  # several times quicker than torch's, on 100,000 people
+        best = scores[np.arange(len(scores)), matches].astype(np.float64)
+        parts.append(Impostors(best, model.labels[some].cpu().numpy(), matches))
+    return Impostors.joined(parts)

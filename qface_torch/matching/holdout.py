@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..models.base import REHEARSAL, Recogniser
+from ..models.base import CROSS_VALIDATING, Recogniser
 from ..nn.stage import clone
 
 FOLDS = 5
@@ -23,11 +23,11 @@ def scores_without(model: Recogniser, rows: Tensor, groups: Tensor) -> Tensor:
     scores = model.score_without(rows, groups)
     if scores is not None:
         return scores
-    token = REHEARSAL.set(True)
+    token = CROSS_VALIDATING.set(True)
     try:
         return _by_refitting(model, rows, groups % FOLDS)
     finally:
-        REHEARSAL.reset(token)
+        CROSS_VALIDATING.reset(token)
 
 
 def _by_refitting(model: Recogniser, rows: Tensor, folds: Tensor) -> Tensor:
@@ -38,9 +38,7 @@ def _by_refitting(model: Recogniser, rows: Tensor, folds: Tensor) -> Tensor:
         tested = folds[rows] == fold
         if kept.any():
             people, labels = model.labels[kept].unique(return_inverse=True)
-            rehearsal = fitted_copy(model, model.templates[kept], labels, model.views[kept])
+            fitted = fitted_copy(model, model.templates[kept], labels, model.views[kept])
             probes = model.templates[rows[tested]].split(model.batch_size)
-            scores[tested.nonzero(), people] = torch.cat(
-                [rehearsal.score(p) for p in probes]
-            ).float()
+            scores[tested.nonzero(), people] = torch.cat([fitted.score(p) for p in probes]).float()
     return scores

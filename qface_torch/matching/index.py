@@ -1,6 +1,6 @@
 """From templates to names: the steps that depend on who is enrolled."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,51 +9,29 @@ import torch
 from torch import Tensor
 
 from ..basics.errors import require
-from ..basics.runtime import inference
+from ..basics.runtime import inference, require_finite
 from ..models import Recogniser
 from ..nn.fuzzy import UNKNOWN, decide
-from ..recognition.matches import Candidate, Match
-from ..recognition.pipeline import Crop, require_finite
-from ..store.roster import Roster
-from . import calibration, misfiles
-from .calibration import Calibration, threshold_for
-from .holdout import fitted_copy
-from .priors import drop_unsuited_check
+from .calibration import Calibration
 
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """People, their templates, what the model learned of them, and the calibration.
+    """The sorted names of ``people``, a ``model`` that is fitted to them, and its calibration.
 
     It never changes, so a question that reads one index gets a consistent answer. Its steps are
-    ``match``, ``calibrate`` and ``decide``. ``scores`` joins the first two, and ``answer`` all.
+    ``match``, ``calibrate`` and ``decide``; ``scores`` joins the first two.
     """
 
-    roster: Roster
-    model: Recogniser  # fitted to the roster
+    people: tuple[str, ...]  # in the order of the scores' columns
+    model: Recogniser
     calibration: Calibration | None  # None where nothing needs one
     raw: bool = False  # whether scores and thresholds stay on the model's own scale
 
-    @classmethod
-    def build(
-        cls, model: Recogniser, roster: Roster, calibrate: bool = True, checked: int = 0
-    ) -> tuple["Index", list[str]]:
-        """Fit a copy of ``model``. Also gives warnings of the photos after row ``checked``."""
-        require(len(roster), "the gallery is empty: enrol somebody first")
-        labels, views = (torch.from_numpy(n.numbers) for n in (roster.people, roster.views))
-        with torch.inference_mode(False), inference():
-            fitted = fitted_copy(model, roster.templates, labels, views)
-            drop_unsuited_check(fitted)
-            if not calibrate:
-                return cls(roster, fitted, None, raw=True), []
-            scale, rows, strangers = calibration.calibrate(fitted)
-            warnings = misfiles.warnings(fitted, roster, scale, rows, strangers, checked)
-        return cls(roster, fitted, scale), warnings
-
-    @property
-    def people(self) -> tuple[str, ...]:
-        """The names, in the order of the scores' columns."""
-        return self.roster.people.names
+    def label_of(self, person: str) -> int | None:
+        """The column of ``person``'s scores, if they are enrolled."""
+        place = bisect_left(self.people, person)
+        return place if self.people[place : place + 1] == (person,) else None
 
     def match(self, templates: Tensor) -> Tensor:
         """The model's raw scores ``(faces, people)``, on the CPU."""
@@ -78,74 +56,29 @@ class Index:
         people = self.people
         return [None if n == UNKNOWN else people[n] for n in decide(scores, threshold).tolist()]
 
-    def answer(
-        self,
-        crops: Sequence[Crop],
-        templates: Tensor,
-        threshold: float,
-        top: int = 1,
-        claim: str | None = None,
-    ) -> list[Match]:
-        """A match for each crop. With a ``claim``, it is about that person."""
-        raw = self.match(templates)
-        scores = self.calibrate(raw)
-        values, order = scores.topk(min(top, len(self.people)))
-        named = decide(values[:, :1], threshold).ne(UNKNOWN).tolist()
-        claimed = None if claim is None else scores[:, self.roster.people.find(claim)].tolist()
-        probes = templates.cpu().numpy()
-        matches = []
-        for row, (labels, best) in enumerate(zip(order.tolist(), values.tolist(), strict=True)):
-            ranked = tuple(Candidate(self.people[n], s) for n, s in zip(labels, best, strict=True))
-            name, score = ranked[0]
-            closest = self._closest_row(probes[row], labels[0])
-            missed = not named[row] and claim in (None, name)
-            indistinct = missed and self._crowded_out(
-                templates[row], closest, raw[row, labels[0], None], threshold
-            )
-            matches.append(
-                Match(
-                    person=name if named[row] and claim in (None, name) else None,
-                    best_match=name,
-                    score=score if claimed is None else claimed[row],
-                    threshold=threshold,
-                    box=crops[row].box,
-                    candidates=ranked,
-                    closest_photo=self.roster.photos[closest].name,
-                    confidence=crops[row].face.confidence,
-                    landmarks=crops[row].face.landmarks,
-                    indistinct=indistinct,
-                    frame=crops[row].frame,
-                )
-            )
-        return matches
+    def raw_score(self, score: float) -> float:
+        """The raw score that a calibrated ``score`` stands for."""
+        require(self.calibration, "fpir needs a calibrated gallery; give a threshold instead")
+        assert self.calibration
+        return min(self.calibration.raw_score(score), torch.finfo(torch.float32).max)
 
-    def threshold_for(self, fpir: float) -> float:
-        """The score that a share ``fpir`` of strangers exceed, on this index's own scale."""
-        if not self.raw:
-            return threshold_for(fpir)
-        tail = self.calibration
-        require(tail, "fpir needs a calibrated gallery; give a threshold instead")
-        assert tail
-        if not tail.evidence:
-            return torch.finfo(torch.float32).max
-        return tail.raw_score(threshold_for(fpir))
-
-    @cached_property
-    def _rows_by_person(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows in order of person, where each person's begin, and the templates."""
-        labels = self.roster.people.numbers
-        starts = np.concatenate([[0], np.bincount(labels).cumsum()])
-        return labels.argsort(), starts, self.roster.templates.cpu().numpy()
-
-    def _closest_row(self, template: np.ndarray, label: int) -> int:
+    def closest_row(self, template: np.ndarray, label: int) -> int:
+        """Which of one person's references is nearest to ``template``."""
         order, starts, templates = self._rows_by_person
         rows = order[starts[label] : starts[label + 1]]
         gaps = templates[rows].astype(template.dtype).reshape(len(rows), -1)
         gaps -= template.ravel()
         return rows[np.argmin([gap @ gap for gap in gaps])]
 
-    def _crowded_out(self, template: Tensor, row: int, raw: Tensor, threshold: float) -> bool:
+    def crowded_out(self, template: Tensor, row: int, raw: Tensor, threshold: float) -> bool:
         """Whether the best ``raw`` score would pass, but for the face's and that row's crowding."""
         with inference():
             lost = self.model.lost_to_crowding(template, row)
         return lost > 0 and bool(decide(self.calibrate(raw + lost), threshold) != UNKNOWN)
+
+    @cached_property
+    def _rows_by_person(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows in order of person, where each person's begin, and the templates."""
+        labels = self.model.labels.cpu().numpy()
+        starts = np.concatenate([[0], np.bincount(labels).cumsum()])
+        return labels.argsort(), starts, self.model.templates.cpu().numpy()

@@ -54,16 +54,16 @@ def best_above(table: sparse.coo_array, likeness: np.ndarray, bar: float) -> Pai
 
 
 class VectorLinks:
-    """The mean cosine between two groups' unit ``vectors``, less each group's mean ``handicap``.
+    """The mean cosine between two groups' unit ``vectors``, less each group's mean ``offset``.
 
     Each pair's cosine loses the product of its ``crowdings``, as a model's score does. A group's
     best other is kept until either changes, so most pairs are multiplied only once.
     """
 
-    def __init__(self, vectors: Tensor, crowdings: Tensor, handicaps: Tensor) -> None:
-        self._sums = torch.column_stack([vectors, crowdings, handicaps])
+    def __init__(self, vectors: Tensor, crowdings: Tensor, offsets: Tensor) -> None:
+        self._sums = torch.column_stack([vectors, crowdings, offsets])
         self._sizes = torch.ones(len(vectors))
-        self._points = self._sums.clone()  # each group's scaled mean and crowding, and its handicap
+        self._points = self._sums.clone()  # each group's scaled mean and crowding, and its offset
         self._groups = np.arange(len(vectors))
         self._likeness = np.full(len(vectors), np.inf, np.float32)
         self._other = self._groups.copy()
@@ -99,14 +99,14 @@ class VectorLinks:
         others = self._points[torch.from_numpy(columns)]
         for some in np.array_split(rows, 1 + len(rows) * len(columns) // PRODUCTS_AT_ONCE):
             points = self._points[torch.from_numpy(some)]
-            handicaps = points[:, -1].clone().numpy()
+            offsets = points[:, -1].clone().numpy()
             points[:, -2] *= -1  # so that the product takes away the pair's crowding,
-            points[:, -1] = -1  # and the other's handicap
+            points[:, -1] = -1  # and the other's offset
             likeness = (points @ others.T).numpy()
             each = np.arange(len(some))
             likeness[each, np.searchsorted(columns, some)] = -np.inf
             best = likeness.argmax(1)
-            self._likeness[some] = likeness[each, best] - handicaps
+            self._likeness[some] = likeness[each, best] - offsets
             self._other[some] = columns[best]
         self._stale[rows] = False
 

@@ -1,133 +1,151 @@
-"""Finding photos that were enrolled under the wrong name, and people enrolled under two."""
+"""Finding photos under the wrong name, people under two names, and look-alikes."""
 
 import math
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..models import QFace, Recogniser
-from ..store.roster import Roster
+from ..models import Recogniser
 from .calibration import Calibration, as_impostors
-from .holdout import scores_without
 from .tails import Estimator, Impostors
+from .trials import Trial, try_rows
 
-SUSPECTS = 256  # new photos that are checked in full, beside those that calibration scored
-SUSPICIOUS = 2.5  # the least score against someone else that is looked into
+# Scores are calibrated ones.
+CLEAR = 2.0  # from which a photo plainly resembles a person
+BEYOND_CHANCE = 0.15  # above the closest pair that so many people would have by chance
+SUSPICIOUS = 2.5  # the least against someone else that enrolment looks into, unasked
+AGREEMENT = 0.5  # against another name, with which a witness says that the two are one person
+STRAY = 0.5  # below which a photo is as unlike its person as a stranger may be,
+STRAY_SPREADS = 3.0  # if it also lies this many deviations below the gallery's other photos
+SPREAD_PER_DEVIATION = 1.4826  # a Gaussian's σ over its median absolute deviation
 WITNESSES = 5  # photos under each of two names that say whether they are one person's
-AGREEMENT = 0.5  # the score against the other name with which such a photo says yes
-
-Pair = tuple[int, int]
+SUSPECTS = 256  # new photos that enrolment tries, beside those that calibration scored
 
 
-class Findings(NamedTuple):
-    """What is wrong with a gallery's names. People are given by their labels."""
+class Confusion(NamedTuple):
+    """A fault in a gallery's names. People are given by their labels."""
 
-    misfiled: list[Pair]  # a row, and whom it looks more like
-    duplicates: list[Pair]  # two people who look like one
+    kind: Literal["misfiled", "duplicate", "look_alike"]
+    person: int
+    other: int | None  # None for a misfiled photo that is like nobody
+    row: int | None = None  # of a misfiled photo
 
 
-def warnings(
-    model: Recogniser,
-    roster: Roster,
-    calibration: Calibration,
-    sampled: Tensor,
-    impostors: Impostors,
-    checked: int,
-) -> list[str]:
-    """A line for each misfiled photo, and each person under two names, after row ``checked``.
+def among_new(
+    model: Recogniser, calibration: Calibration, sampled: Tensor, impostors: Impostors, first: int
+) -> list[Confusion]:
+    """The plain faults in the rows from ``first`` on, at little more than calibration's cost.
 
     ``impostors`` holds what calibration found for the ``sampled`` rows.
     """
-    found = examine(model, calibration, *_new_rows(model, sampled, impostors, checked))
-    if not any(found):
-        return []
-    photos = roster.photos
-    names = roster.people.names
-    return [
-        f"{names[first]} and {names[second]} look like one person, enrolled under two names"
-        for first, second in found.duplicates
-    ] + [
-        f"{photos[row].name} is filed under {photos[row].person}, "
-        f"but looks more like {names[other]}"
-        for row, other in found.misfiled
-    ]
+    rows, rivals = sampled[sampled >= first], impostors.where((sampled >= first).cpu().numpy())
+    new = torch.arange(first, len(model.labels), device=sampled.device)
+    if len(suspects := model.likeliest_misfiled(new[~torch.isin(new, sampled)], SUSPECTS)):
+        rows = torch.cat([rows, suspects])
+        rivals = Impostors.joined([rivals, as_impostors(model, suspects)])
+    by_chance = math.log10(max(len(np.unique(rivals.people)), 1))  # the highest of so many
+    limit = max(SUSPICIOUS, by_chance + Estimator.outlier)
+    close = rivals.scores > calibration.raw_score(limit)
+    trials = try_rows(model, rows[torch.from_numpy(close)], rivals.where(close))
+    return [c for c in confusions(model, trials, calibration, limit) if c.kind != "look_alike"]
 
 
-def examine(
-    model: Recogniser,
-    calibration: Calibration,
-    rows: Tensor,
-    impostors: Impostors,
-    limit: float | None = None,
-) -> Findings:
-    """Look into those ``rows`` that match someone else too well for a stranger.
-
-    ``impostors`` is :func:`~qface_torch.matching.calibration.as_impostors` of those rows. "Too
-    well" is a score above ``limit``, which by default chance very seldom reaches.
-    """
-    if limit is None:
-        by_chance = math.log10(max(len(np.unique(impostors.people)), 1))  # the highest of so many
-        limit = max(SUSPICIOUS, by_chance + Estimator.outlier)
-    suspicious = impostors.scores > calibration.raw_score(limit)
-    if not suspicious.any():
-        return Findings([], [])
-    rows = rows[torch.from_numpy(suspicious)]
-    impostors = impostors.where(suspicious)
-    pairs = list(zip(impostors.people.tolist(), impostors.matches.tolist(), strict=True))
-    shares = _agreement(model, calibration, pairs)
-    duplicates = {(a, b) for a, b in shares if min(shares[a, b], shares[b, a]) > 0.5}
-
-    rows = rows[torch.tensor([pair not in duplicates for pair in pairs])]
-    strays = _closer_to_another(model, rows)
-    blamed = {(int(model.labels[row]), other) for row, other in strays}
-
-    def is_victim(person: int, other: int) -> bool:
-        """A photo of theirs, misfiled under ``other``, draws their other photos to that name."""
-        drawn = shares.get((person, other), 0) > shares.get((other, person), 0)
-        return drawn and (other, person) in blamed
-
-    return Findings(
-        misfiled=[(r, other) for r, other in strays if not is_victim(int(model.labels[r]), other)],
-        duplicates=sorted((a, b) for a, b in duplicates if a < b),
-    )
+def among_all(model: Recogniser, trials: Sequence[Trial]) -> list[Confusion]:
+    """Every fault that the ``trials`` of a whole gallery show."""
+    tail = Estimator().fit(_true_impostors(trials), model.trusted_prior())
+    limit = max(CLEAR, math.log10(model.people)) + BEYOND_CHANCE
+    return list(confusions(model, trials, Calibration(*tail), limit)) if tail else []
 
 
-def _agreement(model: Recogniser, calibration: Calibration, pairs: list[Pair]) -> dict[Pair, float]:
-    """For each pair, both ways round: the share of the first's photos that match the second."""
-    people = sorted({person for pair in pairs for person in pair})
+def confusions(
+    model: Recogniser, trials: Sequence[Trial], calibration: Calibration, limit: float
+) -> Iterator[Confusion]:
+    """Explain each trial whose rival scores above ``limit``, and each that is unlike its person."""
+    close = [trial for trial in trials if trial.rival_score > calibration.raw_score(limit)]
+    agreement = _agreement(model, calibration, close)
+    pairs = {trial.pair for trial in close}
+    duplicates = {(a, b) for a, b in pairs if min(agreement[a, b], agreement[b, a]) > 0.5}
+    yield from (Confusion("duplicate", *pair) for pair in sorted(duplicates))
+
+    def resembles_rival(trial: Trial) -> bool:
+        return trial.outscored and trial.rival_score > calibration.raw_score(CLEAR)
+
+    doubtful = [trial for trial in close if trial.pair not in duplicates]
+    misfiled = set(_culprits(doubtful, agreement))
+    reported = {trial.person for trial in trials if resembles_rival(trial)}
+    misfiled.update(_strays(model, trials, calibration, reported))
+    unexplained = pairs - duplicates
+    for trial in sorted(misfiled):
+        other = trial.rival if resembles_rival(trial) else None
+        if other is None or trial.pair not in duplicates:
+            yield Confusion("misfiled", trial.person, other, trial.row)
+            unexplained.discard(trial.pair)
+    yield from (Confusion("look_alike", *pair) for pair in sorted(unexplained))
+
+
+def _agreement(
+    model: Recogniser, calibration: Calibration, close: Sequence[Trial]
+) -> Counter[tuple[int, int]]:
+    """For a person in ``close`` and any other: the share of the first's photos that match them."""
+    shares: Counter[tuple[int, int]] = Counter()
+    people = sorted({person for trial in close for person in trial.pair})
+    if not people:
+        return shares
     rows = torch.cat([(model.labels == person).nonzero()[:WITNESSES, 0] for person in people])
     witnesses = as_impostors(model, rows)
-    votes = np.where(witnesses.scores > calibration.raw_score(AGREEMENT), witnesses.matches, -1)
-    return {
-        (person, other): float((votes[witnesses.people == person] == other).mean())
-        for pair in pairs
-        for person, other in (pair, pair[::-1])
-    }
+    counts = np.bincount(witnesses.people)
+    for score, person, other in zip(*witnesses, strict=True):
+        if score > calibration.raw_score(AGREEMENT):
+            shares[person, other] += 1 / counts[person]
+    return shares
 
 
-def _closer_to_another(model: Recogniser, rows: Tensor) -> list[Pair]:
-    """Those of ``rows`` that match another person better than their own, and whom."""
-    if not len(rows):
-        return []
-    alone = torch.arange(len(model.labels), device=rows.device)
-    best = scores_without(model, rows, alone).argmax(1)
-    wrong = best != model.labels[rows]
-    return list(zip(rows[wrong].tolist(), best[wrong].tolist(), strict=True))
+def _culprits(doubtful: Sequence[Trial], agreement: Counter[tuple[int, int]]) -> Iterator[Trial]:
+    """The photos that match another person better than their own.
+
+    A photo of Ada's that is filed under Bo also draws her other photos to Bo. Those are spared:
+    more of her photos then match Bo than the other way round.
+    """
+    drawn = {(trial.person, trial.best) for trial in doubtful if trial.best != trial.person}
+    for trial in doubtful:
+        ours, theirs = (trial.person, trial.best), (trial.best, trial.person)
+        if trial.outscored and not (theirs in drawn and agreement[ours] > agreement[theirs]):
+            yield trial
 
 
-def _new_rows(
-    model: Recogniser, sampled: Tensor, impostors: Impostors, checked: int
-) -> tuple[Tensor, Impostors]:
-    """The sampled rows after ``checked``, and up to ``SUSPECTS`` other new ones, with scores."""
-    is_new = sampled >= checked
-    rows = sampled[is_new]
-    impostors = impostors.where(is_new.cpu().numpy())
-    new = torch.arange(checked, len(model.labels), device=sampled.device)
-    rest = new[~torch.isin(new, sampled)]
-    rest = model.suspects(rest, SUSPECTS) if isinstance(model, QFace) else rest[:SUSPECTS]
-    if not len(rest):
-        return rows, impostors
-    columns = zip(impostors, as_impostors(model, rest), strict=True)
-    return torch.cat([rows, rest]), Impostors(*map(np.concatenate, columns))
+def _strays(
+    model: Recogniser, trials: Sequence[Trial], calibration: Calibration, reported: set[int]
+) -> Iterator[Trial]:
+    """The photos that match none of their person's others, in a gallery where most photos do.
+
+    Of two photos that disagree one is enough, so none is given for a person already ``reported``.
+    """
+    usual = np.array([trial.own_score for trial in trials if trial.tested and trial.typical])
+    if not len(usual):
+        return
+    spread = SPREAD_PER_DEVIATION * np.median(abs(usual - np.median(usual)))
+    limit = min(calibration.raw_score(STRAY), np.median(usual) - STRAY_SPREADS * spread)
+    photos = model.labels.bincount().tolist()
+    for trial in reversed(trials):
+        if trial.tested and trial.own_score < limit:
+            if photos[trial.person] > 2 or trial.person not in reported:
+                yield trial
+            reported = reported | {trial.person}
+
+
+def _true_impostors(trials: Sequence[Trial]) -> Impostors:
+    """The typical trials, less the pairs of people that a misfiled photo may have joined.
+
+    A few faults would otherwise raise the bar that they are to be found by.
+    """
+    own = [trial.own_score for trial in trials if trial.tested]
+    rivals = [trial.rival_score for trial in trials if math.isfinite(trial.rival_score)]
+    midway = (np.median(own) + np.median(rivals)) / 2 if own and rivals else math.inf
+    joined = {trial.pair for trial in trials if trial.outscored and trial.rival_score > midway}
+    kept = [trial for trial in trials if trial.typical and trial.pair not in joined]
+    columns = [t.rival_score for t in kept], [t.person for t in kept], [t.rival for t in kept]
+    return Impostors(*map(np.array, columns))

@@ -1,23 +1,9 @@
 """Each face's closest others among very many, by the cosine of a short vector."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from ..models import Embedding, QFace, Recogniser
-
 TILE = 1024  # vectors on each side of one product, which then stays in the cache
-
-
-def vectors_of(model: Recogniser, templates: Tensor) -> Tensor:
-    """Unit vectors ``(N, D)`` on the CPU, close where ``model`` is likely to find one person.
-
-    For an :class:`~qface_torch.models.Embedding` their cosine is its score.
-    """
-    if isinstance(model, QFace):
-        return model.layout.sketches(templates).cpu()
-    flat = templates.flatten(1).float().cpu()
-    return flat if isinstance(model, Embedding) else F.normalize(flat - flat.mean(0))
 
 
 def nearest(vectors: Tensor, count: int) -> Tensor:

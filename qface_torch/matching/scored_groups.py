@@ -10,12 +10,11 @@ from scipy import sparse
 from torch import Tensor
 
 from ..basics.runtime import Progress
-from ..gallery.comparer import Comparer
 from .calibration import Calibration
 from .holdout import fitted_copy, scores_without
 from .linkage import GraphLinks, Pairs, agglomerate, best_above, joined
-from .neighbours import nearest, vectors_of
-from .priors import trusted_prior
+from .neighbours import nearest
+from .pairs import PairScorer
 from .tails import prior_tail
 
 NEIGHBOURS = 12  # of each face, by their sketches, that are scored in full
@@ -28,28 +27,28 @@ ROWS_AT_ONCE = 96
 
 
 def groups_by_scores(
-    comparer: Comparer, templates: Tensor, threshold: float, progress: Progress
+    scorer: PairScorer, templates: Tensor, threshold: float, progress: Progress
 ) -> np.ndarray:
     """The group of each template, as the number of its first face."""
-    graph = _graph(comparer, templates, progress)
-    if comparer.calibration is None:
+    graph = _graph(scorer, templates, progress)
+    if scorer.calibration is None:
         return agglomerate(graph, len(templates), 2 * threshold, threshold)
     sure = threshold + SURE_PAIR
     groups = agglomerate(graph, len(templates), sure + HIGHEST, sure)
     while groups.any():
-        pairs = _named_by_each_other(comparer, templates, groups, threshold, progress)
+        pairs = _named_by_each_other(scorer, templates, groups, threshold, progress)
         if not len(pairs[0]):
             break
         groups = joined(groups, pairs)
     return groups
 
 
-def _graph(comparer: Comparer, templates: Tensor, progress: Progress) -> GraphLinks:
+def _graph(scorer: PairScorer, templates: Tensor, progress: Progress) -> GraphLinks:
     """Each face's scores with its closest few. A pair that was scored both ways takes the mean."""
     faces = len(templates)
-    closest = nearest(vectors_of(comparer.pipeline.model, templates), min(NEIGHBOURS, faces - 1))
+    closest = nearest(scorer.model.search_vectors(templates), min(NEIGHBOURS, faces - 1))
     scores = [
-        comparer.against(templates[face], templates[closest[face]])
+        scorer.against(templates[face], templates[closest[face]])
         for face in progress(range(faces), "comparing", faces)
     ]
     rows = np.arange(faces).repeat(closest.shape[1])
@@ -61,15 +60,15 @@ def _graph(comparer: Comparer, templates: Tensor, progress: Progress) -> GraphLi
 
 
 def _named_by_each_other(
-    comparer: Comparer, templates: Tensor, groups: np.ndarray, threshold: float, progress: Progress
+    scorer: PairScorer, templates: Tensor, groups: np.ndarray, threshold: float, progress: Progress
 ) -> Pairs:
     """The groups whose faces, with their own left out, score above ``threshold`` for another."""
     firsts, people = np.unique(groups, return_inverse=True)
     labels = torch.from_numpy(people).to(templates.device)
-    model = fitted_copy(comparer.pipeline.model, templates, labels, torch.zeros_like(labels))
+    model = fitted_copy(scorer.model, templates, labels, torch.zeros_like(labels))
     # One person's groups would pass for strangers, so the pile cannot calibrate itself.
-    prior = trusted_prior(model)
-    calibrate = Calibration(*prior_tail(prior)) if prior else comparer.calibrate
+    prior = model.trusted_prior()
+    calibrate = Calibration(*prior_tail(prior)) if prior else scorer.calibrate
 
     order = people.argsort(kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(people[order], people[order])

@@ -4,14 +4,15 @@
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..models.base import Prior
+from ..models.priors import Prior
 
-FEWEST_PEOPLE = 4  # below this, leaving a person out changes the gallery too much to measure it
+PEOPLE_TO_CALIBRATE = 4  # of fewer, leaving one out changes the gallery too much to measure it
 DEFAULT_LEVEL = math.log(100)  # scales above the location, for one stranger in a hundred
 LEAST_SCALE = 1e-6  # keeps scores finite when every impostor's is the same
 MOST_PAIRS = 12  # that are ever set aside
@@ -30,6 +31,10 @@ class Impostors(NamedTuple):
     scores: np.ndarray  # its best raw score
     people: np.ndarray  # whose photo it is
     matches: np.ndarray  # who gave that score
+
+    @classmethod
+    def joined(cls, parts: Iterable["Impostors"]) -> "Impostors":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def where(self, kept: np.ndarray) -> "Impostors":
         return Impostors(*(column[kept] for column in self))
@@ -84,7 +89,7 @@ class Estimator:
         """The measured tail and the prior, each weighted by the people behind it."""
         _, person, photos = np.unique(impostors.people, return_inverse=True, return_counts=True)
         people = len(photos)
-        if people < FEWEST_PEOPLE:
+        if people < PEOPLE_TO_CALIBRATE:
             return prior and prior_tail(prior)
         evidence = people + (self.prior_people if prior else 0)
         share = float(np.clip(self.tail_people / evidence, *self.tail_shares))

@@ -1,5 +1,6 @@
 """Trying a gallery on its own photos, each as if it had not been enrolled."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,55 +11,72 @@ from torch import Tensor
 from ..basics.runtime import Progress, no_progress
 from ..models import Recogniser
 from ..models.references import sample_rows
-from .calibration import as_impostors
+from .calibration import SCORES_AT_ONCE, as_impostors
 from .holdout import scores_without
-from .neighbours import closest_products, vectors_of
+from .neighbours import closest_products
 from .tails import Impostors
 
 EVERY_PHOTO = 5000  # up to this many are all tried; of more, a sample and the suspects
 SAMPLE = 500
 SUSPECTS = 500  # of each of two kinds
-SCORES_AT_ONCE = 25_000_000
 CHUNK = 8192  # templates turned into vectors at a time
 
 
-class Trials(NamedTuple):
-    """One entry for each photo that was tried. Scores are raw."""
+class Trial(NamedTuple):
+    """One enrolled photo, scored as if it had not been enrolled. Scores are raw."""
 
-    rows: np.ndarray
-    typical: np.ndarray  # whether it was chosen at random, rather than as a suspect
-    own: np.ndarray  # its score against its person's other photos; −∞ if there are none
-    best: np.ndarray  # the person who scored highest, which may be its own
-    rivals: Impostors  # its best match once its person is left out
+    row: int
+    person: int
+    own_score: float  # against its person's other photos; −∞ if there are none
+    best: int  # the person who scored highest, who may be its own
+    rival: int  # its best match once its person is left out too
+    rival_score: float
+    typical: bool = False  # whether it was chosen at random, rather than as a suspect
+
+    @property
+    def tested(self) -> bool:
+        """Whether its person has other photos to name it by."""
+        return math.isfinite(self.own_score)
+
+    @property
+    def outscored(self) -> bool:
+        return self.tested and self.best != self.person
+
+    @property
+    def pair(self) -> tuple[int, int]:
+        return min(self.person, self.rival), max(self.person, self.rival)
 
 
-def try_photos(model: Recogniser, progress: Progress = no_progress) -> Trials:
-    """Score a fitted model's own photos against the rest."""
-    rows = typical = torch.arange(len(model.labels), device=model.labels.device)
-    alone = rows
+def try_gallery(model: Recogniser, progress: Progress = no_progress) -> list[Trial]:
+    """Try all of a fitted model's photos or, if they are very many, a sample and the suspects."""
+    rows = sample = torch.arange(len(model.labels), device=model.labels.device)
     if len(rows) > EVERY_PHOTO:
-        typical = sample_rows(model.templates, SAMPLE)
-        rows = torch.cat([typical, _suspects(model).to(typical.device)]).unique()
-    own, best, rivals = [], [], []
-    batches = rows.split(max(1, SCORES_AT_ONCE // len(alone)))
-    for batch in progress(batches, "checking", len(batches)):
-        scores = scores_without(model, batch, alone)
-        own.append(scores.gather(1, model.labels[batch, None])[:, 0].cpu().numpy())
-        best.append(scores.cpu().numpy().argmax(1))
-        rivals.append(as_impostors(model, batch))
-    return Trials(
-        rows.cpu().numpy(),
-        torch.isin(rows, typical).cpu().numpy(),
-        np.concatenate(own),
-        np.concatenate(best),
-        Impostors(*map(np.concatenate, zip(*rivals, strict=True))),
-    )
+        sample = sample_rows(model.templates, SAMPLE)
+        rows = torch.cat([sample, _suspects(model).to(sample.device)]).unique()
+    typical = set(sample.tolist())
+    batches = rows.split(max(1, SCORES_AT_ONCE // len(model.labels)))
+    return [
+        trial._replace(typical=trial.row in typical)
+        for batch in progress(batches, "checking", len(batches))
+        for trial in try_rows(model, batch, as_impostors(model, batch))
+    ]
+
+
+def try_rows(model: Recogniser, rows: Tensor, rivals: Impostors) -> list[Trial]:
+    """A trial for each of ``rows``, given what ``as_impostors`` found for them."""
+    if not len(rows):
+        return []
+    alone = torch.arange(len(model.labels), device=rows.device)
+    scores = scores_without(model, rows, alone).cpu().numpy()
+    own = scores[np.arange(len(rows)), rivals.people]
+    columns = rows, rivals.people, own, scores.argmax(1), rivals.matches, rivals.scores
+    return list(map(Trial, *(column.tolist() for column in columns)))
 
 
 def _suspects(model: Recogniser) -> Tensor:
     """The photos least like their person's others, and one of each of the closest people."""
     labels = model.labels.cpu()
-    vectors = torch.cat([vectors_of(model, some) for some in model.templates.split(CHUNK)])
+    vectors = torch.cat([model.search_vectors(some) for some in model.templates.split(CHUNK)])
     sums = vectors.new_zeros(model.people, vectors.shape[1]).index_add_(0, labels, vectors)
     chunks = zip(vectors.split(CHUNK), labels.split(CHUNK), strict=True)
     likeness = torch.cat([F.cosine_similarity(v, sums[people] - v) for v, people in chunks])

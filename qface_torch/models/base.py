@@ -1,30 +1,23 @@
 """What every recogniser has in common."""
 
-import math
+import functools
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import field
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..basics.errors import require
-from ..nn.stage import Count, Stage, fitted, fitted_names
+from ..nn.stage import Count, Stage, fitted, fitted_names, plain_settings
+from .priors import Continuity, Prior
+from .references import impostor_cosine
 
 # True during a fit that is made only to be scored and thrown away, which should log nothing.
-REHEARSAL: ContextVar[bool] = ContextVar("rehearsal", default=False)
-
-
-class Prior(NamedTuple):
-    """Where a stranger's best raw score lies, for galleries too small to measure it.
-
-    P(best > x) = exp(−(x − location) / scale). Enrolled photos cannot show a stranger who was
-    photographed like only one of them, so no gallery sets its 1% point below ``floor``.
-    """
-
-    location: float
-    scale: float
-    floor: float = -math.inf
+CROSS_VALIDATING: ContextVar[bool] = ContextVar("cross_validating", default=False)
+GAIN_TOLERANCE = 1e-5  # by which a gain may differ from its default, and still count as untrained
 
 
 class Recogniser(Stage):
@@ -58,6 +51,17 @@ class Recogniser(Stage):
     crop_margin: ClassVar[float] = 1.3  # the width of a head's crop, in face boxes
     # Stages that ``learn`` never changes, so that every fit can share one copy of them.
     fixed_stages: ClassVar[tuple[str, ...]] = ()
+    # Stages that training end to end does without, since they are fitted to whoever is enrolled.
+    stages_fitted_later: ClassVar[tuple[str, ...]] = ()
+    # The calibrated score from which two groups of faces join. None if it cannot compare a pair.
+    group_threshold: ClassVar[float | None] = None
+    # Whether templates are unit vectors, and a pair's score is their cosine less any crowding.
+    scores_by_cosine: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "prior" not in cls.__dict__:  # an inherited one was measured on another model
+            cls.prior = Recogniser.prior  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,6 +86,11 @@ class Recogniser(Stage):
         """How many people it was fitted to."""
         self.require_fitted()
         return int(self.labels.max()) + 1
+
+    @property
+    def needs_trainer(self) -> bool:
+        """Whether fitting needs gradient descent, and nobody has been handed in to run it."""
+        return False
 
     @property
     def encoder(self) -> nn.Module:
@@ -138,9 +147,19 @@ class Recogniser(Stage):
     def prior(self) -> Prior | None:
         """Strangers' scores. With no prior, a tiny gallery names nobody.
 
-        It is used only for the very class that defines it, with its default stages.
+        A subclass does not inherit it.
         """
         return None
+
+    def trusted_prior(self) -> Prior | None:
+        """:meth:`prior`, if the model still has the default stages that it was measured on."""
+        prior = self.prior()
+        kind: Any = type(self)
+        return prior if prior and _same_stages(self, _with_defaults(kind)) else None
+
+    def video_continuity(self) -> Continuity:
+        """How alike two frames of one face are. Once fitted, it allows for how alike people are."""
+        return Continuity().above(impostor_cosine(self.templates, self.labels))
 
     def pair_prior(self) -> Prior | None:
         """One stranger's score against one photo, which the model has been fitted to."""
@@ -166,6 +185,21 @@ class Recogniser(Stage):
         """
         return None
 
+    def search_vectors(self, templates: Tensor) -> Tensor:
+        """Unit vectors ``(N, D)`` on the CPU, close where it is likely to find one person."""
+        flat = templates.flatten(1).float().cpu()
+        return flat if self.scores_by_cosine else F.normalize(flat - flat.mean(0))
+
+    def likeliest_misfiled(self, rows: Tensor, count: int) -> Tensor:
+        """The ``count`` of some enrolled ``rows`` that are most worth scoring in full."""
+        return rows[:count]
+
+    def before_calibration(self) -> None:
+        """Called on a gallery's own fitted copy, which it may change."""
+
+    def after_training(self, validation: Iterable[Sequence[Tensor]]) -> None:
+        """Called once its weights have changed, with episodes of people that it never saw."""
+
 
 class Encoder(nn.Module):
     """A model's ``encode``: ``(N, 3, height, width)`` in [0, 1] to ``(N, ...)``."""
@@ -176,6 +210,31 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.model.encode(images)
+
+
+@functools.cache
+def _with_defaults(kind: type[Recogniser]) -> Recogniser | None:
+    try:
+        return kind()
+    except TypeError:  # it has settings with no default
+        return None
+
+
+def _same_stages(model: Recogniser, default: Recogniser | None) -> bool:
+    """Whether each stage has the class and settings of ``default``'s, and untrained gains."""
+    if default is None or model.size != default.size:
+        return False
+    ours, theirs = dict(model.named_children()), dict(default.named_children())
+    return ours.keys() == theirs.keys() and all(same_stage(ours[n], theirs[n]) for n in ours)
+
+
+def same_stage(stage: nn.Module | None, default: nn.Module) -> bool:
+    if type(stage) is not type(default) or plain_settings(stage) != plain_settings(default):
+        return False
+    if getattr(default, "parameter_group", None) != "gains":  # a few numbers that scale the scores
+        return True
+    pairs = zip(stage.parameters(), default.parameters(), strict=True)
+    return all(a.detach().cpu().float().allclose(b.float(), atol=GAIN_TOLERANCE) for a, b in pairs)
 
 
 def _relearn(model: Recogniser, _: Any) -> None:

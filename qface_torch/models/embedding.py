@@ -12,9 +12,13 @@ from ..nn.fuzzy import max_by_person
 from ..nn.resample import project
 from ..nn.stage import Count, fitted
 from .base import Recogniser
-from .references import people_left_out
+from .priors import Continuity
+from .references import impostor_cosine, people_left_out
 
 ROWS_AT_ONCE = 16  # bounds the cosines with every photo of a large gallery
+# A network for aligned faces holds a person together through a turn of the head. How alike it finds
+# strangers is not known, so these ask more than SFace needs.
+ANY_NETWORK = Continuity(keeps_name=0.6, backdates_name=0.6, turned=0.4)
 
 
 class Embedding(Recogniser):
@@ -38,6 +42,8 @@ class Embedding(Recogniser):
 
     max_photos = 1_000_000
     fixed_stages = ("preprocess", "features")
+    group_threshold = 2.7  # every face meets many strangers, so a join must be surer than a pair
+    scores_by_cosine = True
 
     @property
     def alignment(self) -> Literal["head", "landmarks"]:
@@ -60,6 +66,10 @@ class Embedding(Recogniser):
         if self.pool == "mean":
             return likeness
         return max_by_person(likeness, self.labels, self.people)
+
+    def video_continuity(self) -> Continuity:
+        usual = ANY_NETWORK if self.aligned else Continuity()
+        return usual.above(impostor_cosine(self.templates, self.labels))
 
     def lost_to_crowding(self, template: Tensor, row: int) -> float:
         reference = int(self.labels[row]) if self.pool == "mean" else row

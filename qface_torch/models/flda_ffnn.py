@@ -14,7 +14,8 @@ from ..nn.fuzzy import cohort_margin, max_by_person, ridge_solve
 from ..nn.parts import PartsCorrelator, plainness, standardised
 from ..nn.resample import blur, to_grey
 from ..nn.stage import Count, NonNegative, Part, Positive, fitted
-from .base import REHEARSAL, Prior, Recogniser
+from .base import CROSS_VALIDATING, Recogniser
+from .priors import Prior
 
 RIDGE = 0.15  # of the check's solve, whose Gram matrix has a diagonal near 1
 LEAST_DISTANCE = 1e-4  # keeps an enrolled image's score finite, and clear of rounding
@@ -65,13 +66,14 @@ class FldaFfnn(Recogniser):
     references: Tensor = fitted()  # unit vectors after LDA; any mirrored ones follow the others
     coordinates: Tensor = fitted()  # the same, after PCA alone
 
+    stages_fitted_later = ("network", "check")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.trainer: NetworkTrainer | None = None
 
     @property
     def needs_trainer(self) -> bool:
-        """Whether fitting needs gradient descent, and nobody has been handed in to run it."""
         return self.network is not None and self.trainer is None
 
     def describe(self, images: Tensor) -> Tensor:
@@ -90,9 +92,9 @@ class FldaFfnn(Recogniser):
         self.references = F.normalize(self.lda(coordinates))
         if self.network is not None:
             if self.trainer is None:
-                raise QFaceError("flda_ffnn needs a trainer: set model.trainer, or use train.py")
+                raise QFaceError("flda_ffnn needs a trainer: set model.trainer")
             self.network.reset(self.references.shape[1], self.people)
-            self.trainer(self.network, self.references.detach(), labels, REHEARSAL.get())
+            self.trainer(self.network, self.references.detach(), labels, CROSS_VALIDATING.get())
 
     def score(self, templates: Tensor) -> Tensor:
         self.require_fitted()

@@ -24,7 +24,8 @@ from ..nn.parts import Comparison, plainness
 from ..nn.pose import Posed
 from ..nn.stage import Count, Natural, NonNegative, Part, clone, fitted
 from . import sketch_search
-from .base import Prior, Recogniser
+from .base import Recogniser, same_stage
+from .priors import Prior
 from .references import people_left_out, sample_rows
 from .sketch_search import Shortlist, SketchSearch
 from .templates import as_float, pack, quantised
@@ -81,6 +82,7 @@ class QFace(Recogniser):
 
     max_photos = 200_000
     crop_margin = 1.27  # a little less background helps on cluttered photos
+    group_threshold = 1.3  # its score is against the best of all the groups, not against one
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -152,8 +154,16 @@ class QFace(Recogniser):
             [self.score(self.templates[b], groups[b, None] == groups) for b in rows.split(size)]
         )
 
-    def suspects(self, rows: Tensor, count: int) -> Tensor:
-        """The ``count`` of ``rows`` whose sketches most suggest that they are misfiled."""
+    def before_calibration(self) -> None:
+        """The default check was fitted to the default stages. With others it spreads impostors'
+        scores so widely that a tail with no prior would name almost nobody."""
+        if same_stage(self.check, FaceCheck()) and self.trusted_prior() is None:
+            self.check = None
+
+    def search_vectors(self, templates: Tensor) -> Tensor:
+        return self.layout.sketches(templates).cpu()
+
+    def likeliest_misfiled(self, rows: Tensor, count: int) -> Tensor:
         if len(rows) <= count:
             return rows
         strayness = SketchSearch(self.layout, self.templates).strayness(rows, self.labels)

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ..nn import MaxProductFuzzy, QuaternionCorrelator
 from ..nn.stage import Count, Part
-from .base import Prior, Recogniser
+from .base import Recogniser
+from .priors import Prior
 from .references import people_left_out
 
 

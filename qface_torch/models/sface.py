@@ -1,16 +1,18 @@
 """``model=sface``: YuNet's landmarks, SFace's vectors, and a person as the mean of theirs."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import field
 from typing import Literal
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from ..nn import Background, SFaceNetwork
-from ..nn.stage import Count, NonNegative
-from .base import Prior
+from ..nn.stage import Count, NonNegative, clone
 from .embedding import Embedding
+from .priors import Continuity, Prior
 
 # The score that one stranger in a hundred reaches, by the number of people, where strangers are the
 # most like the enrolled: London's adults, children, blurred faces. A few dozen people rarely
@@ -19,6 +21,9 @@ STRANGER_SCORES = {1: 0.39, 4: 0.44, 15: 0.47, 30: 0.49, 150: 0.42}
 # One such stranger against one photo: the score of one pair in 100, and what each tenfold adds.
 PAIR_SCORE = 0.4
 PAIR_DECADE = 0.1
+# Different people before one camera reach 0.35.
+FRAMES = Continuity(surely=0.45, possibly=0.33, keeps_name=0.45, backdates_name=0.33, turned=0.33)
+SHIFT_QUANTILE = 0.9  # of strangers' scores, that fine-tuning compares; a few people show no higher
 
 
 class SFace(Embedding):
@@ -56,6 +61,31 @@ class SFace(Embedding):
         if (shift := self._shift()) is None:
             return None
         return Prior(PAIR_SCORE - 2 * PAIR_DECADE + shift, PAIR_DECADE / math.log(10))
+
+    def video_continuity(self) -> Continuity:
+        if (shift := self._shift()) is None:
+            return super().video_continuity()
+        return Continuity(*(cosine + shift for cosine in FRAMES))
+
+    def after_training(self, validation: Iterable[Sequence[Tensor]]) -> None:
+        """Carry the prior over to the new weights, by measuring how far strangers have moved."""
+        if not isinstance(self.features, SFaceNetwork):
+            return
+        self.stranger_shift = None
+        if episodes := list(validation):
+            tuned = clone(self).to("cpu", torch.float32)._stranger_level(episodes)
+            published = SFace(pool=self.pool)._stranger_level(episodes)
+            self.stranger_shift = max(0.0, tuned - published)  # so few cannot justify leniency
+
+    @torch.no_grad()
+    def _stranger_level(self, episodes: Sequence[Sequence[Tensor]]) -> float:
+        """A high quantile of each probe's best score against anyone but its own person."""
+        best = []
+        for images, labels, _, enrolled in episodes:
+            templates = self.eval().encode(images)
+            scores = self.fit(templates[enrolled], labels[enrolled]).score(templates[~enrolled])
+            best.append(scores.scatter(1, labels[~enrolled, None], -torch.inf).amax(1))
+        return float(torch.cat(best).quantile(SHIFT_QUANTILE))
 
     def _shift(self) -> float | None:
         published = isinstance(self.features, SFaceNetwork) and self.features.is_as_published()

@@ -100,6 +100,8 @@ class MaxProductFuzzy(Stage):
     labels: Tensor = fitted()
     views: Tensor = fitted()
 
+    parameter_group = "gains"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         widths = (self.psr_width, self.p_width, self.peak_width)

@@ -37,13 +37,16 @@ class OnnxEmbedding(Stage):
     def __post_init__(self) -> None:
         super().__post_init__()
         file = Path(self.path).expanduser().resolve()
-        moved = "; if it has moved, give it with --stage FILE.onnx" if self.sha256 else ""
-        require(file.is_file(), f"{self.path}: no such file{moved}")
+        if not file.is_file():
+            raise QFaceError(
+                f"{self.path}: no such file", "needs_network" if self.sha256 else "refused"
+            )
         network = _network(str(file), file.stat().st_mtime_ns)
         sha256 = network.sha256
         require(
             self.sha256 in (None, sha256),
-            f"{self.path}: is not this gallery's network (SHA-256 {self.sha256}){moved}",
+            f"{self.path}: is not this gallery's network (SHA-256 {self.sha256})",
+            "needs_network",
         )
         self.path, self.sha256 = str(file), sha256
         self.run = lambda images: network(images)  # inside a function, copies can share it

@@ -1,8 +1,6 @@
 """Reading ONNX graphs, and running them with ONNX Runtime."""
 
 import functools
-import importlib.machinery
-import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +8,30 @@ import numpy as np
 
 ELEMENTS = {1: np.float32, 3: np.int8, 7: np.int64}  # by ONNX's number for the type
 ERRORS_ONLY = 3  # ONNX Runtime's level of logging
+# The fields that we use, with their numbers in ONNX's published format. Protobuf keeps the rest.
+MESSAGES = {
+    "Model": {"graph": (7, "Graph")},
+    "Graph": {
+        "node": (1, "Node[]"), "initializer": (5, "Tensor[]"), "input": (11, "Value[]"),
+        "output": (12, "Value[]"), "value_info": (13, "Value[]"),
+    },
+    "Node": {"input": (1, "string[]"), "output": (2, "string[]"), "op_type": (4, "string")},
+    "Tensor": {
+        "dims": (1, "int64[]"), "data_type": (2, "int32"), "float_data": (4, "float[]"),
+        "name": (8, "string"), "raw_data": (9, "bytes"), "external_data": (13, "Entry[]"),
+    },
+    "Entry": {"key": (1, "string"), "value": (2, "string")},
+    "Value": {"name": (1, "string"), "type": (2, "Type")},
+    "Type": {"tensor_type": (1, "TensorType")},
+    "TensorType": {"shape": (2, "Shape")},
+    "Shape": {"dim": (1, "Dimension[]")},
+    "Dimension": {},  # one that says nothing may have any size
+}  # fmt: skip
 
 
 def parse(data: bytes) -> Any:
     """The ``ModelProto`` in ``data``, without the weights that old exporters list as inputs."""
-    model = _schema().ModelProto.FromString(data)
+    model = _model_class().FromString(data)
     needed = {name for node in model.graph.node for name in node.input}
     needed -= {tensor.name for tensor in model.graph.initializer}
     inputs = [entry for entry in model.graph.input if entry.name in needed]
@@ -84,11 +101,19 @@ def session(model: Any, threads: int, folder: Path | None = None) -> Any:
 
 
 @functools.cache
-def _schema() -> Any:
-    """The onnx package's protobuf classes alone. Importing all of it takes 0.4 s at each start."""
-    package: Any = importlib.util.find_spec("onnx")
-    finder = importlib.machinery.PathFinder
-    spec: Any = finder.find_spec("onnx_ml_pb2", package.submodule_search_locations)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def _model_class() -> Any:
+    """``ModelProto``, from ``MESSAGES``. The onnx package would add 0.4 s to every start."""
+    from google.protobuf import descriptor_pb2, message_factory
+
+    kinds = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="qface_onnx.proto", package="qface_onnx")
+    for message, fields in MESSAGES.items():
+        declared = file.message_type.add(name=message).field
+        for name, (number, kind) in fields.items():
+            label = kinds.LABEL_REPEATED if kind.endswith("[]") else kinds.LABEL_OPTIONAL
+            field = declared.add(name=name, number=number, label=label)
+            if (kind := kind.removesuffix("[]")) in MESSAGES:
+                field.type, field.type_name = kinds.TYPE_MESSAGE, f".qface_onnx.{kind}"
+            else:
+                field.type = kinds.Type.Value(f"TYPE_{kind.upper()}")
+    return message_factory.GetMessages([file])["qface_onnx.Model"]

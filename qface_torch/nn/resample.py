@@ -31,10 +31,7 @@ def constant(function: Callable[..., T]) -> Callable[..., T]:
 
 def tracing() -> bool:
     """Whether new tensors are stand-ins without values, as under ``torch.export``."""
-    if torch.compiler.is_compiling():
-        return True
-    # Making a tensor to see would cost a twentieth of a probe's time, so only a mode prompts it.
-    return torch._C._len_torch_dispatch_stack() > 0 and type(torch.empty(0)) is not Tensor
+    return torch.compiler.is_compiling() or type(torch.empty(0)) is not Tensor
 
 
 def to_grey(images: Tensor) -> Tensor:

@@ -18,6 +18,9 @@ from .stage import Stage
 SIDE = 112
 STRIDED = (3, 5, 7, 13)  # the blocks whose depthwise convolution halves the map
 BLOCKS = range(2, 15)  # each a depthwise and a pointwise convolution, after the first convolution
+# The first layers see light and noise, and the later ones who it is. A few dozen people can teach
+# it a camera, but training the later layers on so few makes it forget everyone else.
+TUNED_LAYERS = 9
 PRECISION_VARIABLE = "QFACE_PRECISION"
 # The first layers' maps are large, so a few faces at a time keep them in the processor's cache.
 EARLY_LAYERS = 8
@@ -88,6 +91,8 @@ class SFaceNetwork(Stage):
 
     sha256: str = weights.SFACE.sha256
 
+    parameter_group = "pretrained"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         weights.require_pinned(self.sha256, weights.SFACE)
@@ -118,12 +123,14 @@ class SFaceNetwork(Stage):
         return torch.cat([self._quickly(some, dtype) for some in maps.split(FACES_AT_ONCE[dtype])])
 
     def is_as_published(self) -> bool:
-        """Whether no weight has been trained, so that a file need not hold any."""
         derived = self._cache()
         if "published" not in derived:
             pairs = zip(self._tensors(), SFaceNetwork()._tensors(), strict=True)
             derived["published"] = all(ours.cpu().equal(theirs) for ours, theirs in pairs)
         return derived["published"]
+
+    def tuned_part(self) -> nn.Module:
+        return self.layers[:TUNED_LAYERS]
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_derived": (None, {})}
@@ -175,9 +182,11 @@ def fastest_dtype() -> torch.dtype:
 def _has_bfloat16() -> bool:
     limit = os.environ.get("ONEDNN_MAX_CPU_ISA", "DEFAULT").upper()
     allowed = any(word in limit for word in ("BF16", "FP16", "AMX", "AVX10", "DEFAULT", "ALL"))
-    return (
-        allowed and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
-    )
+    if hasattr(torch.cpu, "get_capabilities"):
+        native = torch.cpu.get_capabilities().get("avx512_bf16", False)
+    else:  # an older torch has no public way to ask
+        native = torch.cpu._is_avx512_bf16_supported()
+    return allowed and torch.backends.mkldnn.is_available() and native
 
 
 def _through(layers: Sequence[Folded], maps: Tensor) -> Tensor:

@@ -22,6 +22,8 @@ class ShortlistFuzzy(Stage):
     solve: NonNegative = 0.3
     appearance: NonNegative = 0.11
 
+    parameter_group = "gains"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.log_gains = nn.Parameter(torch.zeros(3))

@@ -12,6 +12,7 @@ import typing
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -59,6 +60,7 @@ class Stage(nn.Module):
         for field in dataclasses.fields(typing.cast(Any, cls)):
             if "saved" in field.metadata:
                 self.register_buffer(field.name, torch.empty(0), field.metadata["saved"])
+        self.register_load_state_dict_pre_hook(_take_buffers)
         return self
 
     def __post_init__(self) -> None:
@@ -67,25 +69,32 @@ class Stage(nn.Module):
             if isinstance(value, list):  # as JSON and YAML give it
                 setattr(self, name, tuple(value))
 
+    def is_as_published(self) -> bool:
+        """Whether its weights are still those that were downloaded, which a file need not hold."""
+        return False
+
+    def tuned_part(self) -> nn.Module:
+        """The part of it that training end to end may change."""
+        return self
+
     def require_fitted(self) -> None:
         """Refuse to go on while every buffer that ``fit`` fills is still empty."""
-        if not any(buffer is not None and buffer.numel() for buffer in self._buffers.values()):
+        if not any(buffer.numel() for buffer in self.buffers(recurse=False)):
             raise QFaceError(f"{type(self).__name__} has not been fitted: call fit first")
 
     def extra_repr(self) -> str:
-        plain = {k: v for k, v in settings(self).items() if not isinstance(v, nn.Module)}
-        return ", ".join(f"{name}={value!r}" for name, value in plain.items())
-
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
-        for name, buffer in list(self.named_buffers(recurse=False)):
-            if prefix + name in state:
-                setattr(self, name, state[prefix + name].to(buffer.device))
-        super()._load_from_state_dict(state, prefix, *args)
+        return ", ".join(f"{name}={value!r}" for name, value in plain_settings(self).items())
 
 
 def settings(owner: Any) -> dict[str, Any]:
     """The arguments that would build the dataclass ``owner`` again."""
     return {f.name: getattr(owner, f.name) for f in dataclasses.fields(owner) if f.init}
+
+
+def plain_settings(module: nn.Module) -> dict[str, Any]:
+    """Those of a stage's settings that are not stages themselves. Other modules declare none."""
+    declared = settings(module) if isinstance(module, Stage) else {}
+    return {name: value for name, value in declared.items() if not isinstance(value, nn.Module)}
 
 
 def fitted_names(module: nn.Module, saved: bool | None = None) -> list[str]:
@@ -114,8 +123,17 @@ def check_settings(owner: Any) -> None:
     """Refuse any field of the dataclass ``owner`` that its annotation does not allow."""
     hints = typing.get_type_hints(type(owner), include_extras=True)
     for name, value in settings(owner).items():
+        if isinstance(value, np.generic):
+            object.__setattr__(owner, name, value := value.item())
         allowed, wanted = _conforms(value, hints[name])
         require(allowed, f"{type(owner).__name__}: {name} must be {wanted}, not {value!r}")
+
+
+def _take_buffers(stage: nn.Module, state: dict[str, Any], prefix: str, *_: Any) -> None:
+    """Before ``load_state_dict``, which would refuse a buffer of another shape."""
+    for name, buffer in list(stage.named_buffers(recurse=False)):
+        if prefix + name in state:
+            setattr(stage, name, state[prefix + name].to(buffer.device))
 
 
 def _conforms(value: Any, hint: Any) -> tuple[bool, str]:

@@ -8,19 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..basics.errors import QFaceError, require
+from ..basics.files import replace_file
 
 FOLDER_VARIABLE = "QFACE_WEIGHTS"
 # By name, since the hub's client has had more than one HTTP library under it.
 UNREACHABLE = {"OfflineModeIsEnabled", "ConnectError", "ConnectTimeout", "ProxyError"}
 TRY_LATER = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-ADVICE = (
-    "connect to the internet, or run `qface download DIR` on a machine that is "
-    f"and set {FOLDER_VARIABLE}=DIR"
-)
-
-
-class WeightsUnavailable(QFaceError):
-    """The hub is switched off, is unreachable or refuses, so another try would be no use."""
+ADVICE = f"connect to the internet, or set {FOLDER_VARIABLE}=DIR to a folder that holds them"
+READABLE = 0o644  # the weights are public, and often fetched for another user
 
 
 class WeightsFile(NamedTuple):
@@ -61,12 +56,7 @@ def download(folder: str | os.PathLike[str]) -> list[Path]:
         path = Path(folder, file.name)
         if not _verified(path, file):
             at_hand = _verified(Path(os.environ.get(FOLDER_VARIABLE) or folder, file.name), file)
-            partial = path.with_name(f".{file.name}.{os.getpid()}.partial")
-            try:
-                partial.write_bytes(at_hand or _from_hub(file, "connect to the internet"))
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
+            replace_file(path, at_hand or _from_hub(file, "connect to the internet"), mode=READABLE)
         paths.append(path)
     return paths
 
@@ -77,7 +67,7 @@ def _from_folder(file: WeightsFile, folder: str) -> bytes:
         return data
     require(path.parent.is_dir(), f"{FOLDER_VARIABLE} is {folder}, but there is no such folder")
     problem = "is damaged" if path.exists() else "is missing"
-    raise QFaceError(f"{path}, in {FOLDER_VARIABLE}, {problem}; run `qface download {folder}`")
+    raise QFaceError(f"{path}, in {FOLDER_VARIABLE}, {problem}", "bad_weights")
 
 
 def _from_hub(file: WeightsFile, advice: str) -> bytes:
@@ -105,7 +95,10 @@ def _from_hub(file: WeightsFile, advice: str) -> bytes:
 
 
 def _require_hub(file: WeightsFile, advice: str) -> None:
-    """Ask once, so that a machine with no network need not sit through the retries."""
+    """Ask once, so that a machine with no network need not sit through the retries.
+
+    The code is ``no_weights`` where another try would be no use.
+    """
     from huggingface_hub import constants, get_hf_file_metadata, get_token, hf_hub_url
 
     try:
@@ -120,7 +113,7 @@ def _require_hub(file: WeightsFile, advice: str) -> None:
         refused = 400 <= status < 500 and status not in TRY_LATER
         if refused or type(error).__name__ in UNREACHABLE:
             problem = f"cannot fetch {file.name} ({_cause(error)})"
-            raise WeightsUnavailable(f"{problem}; {advice}") from error
+            raise QFaceError(f"{problem}; {advice}", "no_weights") from error
 
 
 def _cause(error: BaseException) -> str:

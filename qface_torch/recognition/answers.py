@@ -1,11 +1,11 @@
 """Answers as plain rows, which the command line and the service both give."""
 
-from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from ..basics.errors import QFaceError
-from ..store.roster import Photo
+from ..store.records import FaceList, Records
 from .matches import Match
 
 Row = dict[str, Any]
@@ -44,9 +44,10 @@ def rows_for(
     return rows or [blank | {"status": "no_face"}]
 
 
-def people_rows(photos: Iterable[Photo], each_photo: bool) -> list[Row]:
+def people_rows(records: Records, each_photo: bool) -> list[Row]:
     """Who is enrolled, sorted: a row for each person or, with ``each_photo``, for each photo."""
     if each_photo:
-        return [{"person": p.person, "photo": p.name, "id": p.digest} for p in sorted(photos)]
-    counts = Counter(photo.person for photo in photos)
-    return [{"person": person, "photos": count} for person, count in sorted(counts.items())]
+        photos = sorted(face[:3] for face in FaceList(records))
+        return [{"person": person, "photo": name, "id": digest} for person, name, digest in photos]
+    counts = zip(records.people, np.bincount(records.labels).tolist(), strict=True)
+    return [{"person": person, "photos": count} for person, count in counts]

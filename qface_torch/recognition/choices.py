@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..basics.errors import require, warn
+from ..basics.errors import QFaceError, require, warn
 from ..basics.runtime import inference
 from ..detection import (
     DETECTORS,
@@ -70,10 +70,11 @@ def _best_at_hand() -> Recogniser:
         for file in weights.YUNET, weights.SFACE:
             weights.contents(file)
         return SFace()
-    except weights.WeightsUnavailable as error:
-        warn(
-            f"using the qface model, which needs photos taken alike; for the better sface: {error}"
-        )
+    except QFaceError as error:
+        if error.code != "no_weights":
+            raise
+        better = f"for the better sface: {error}"
+        warn(f"using the qface model, which needs photos taken alike; {better}", error.code)
         return QFace()
 
 

@@ -2,32 +2,33 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..basics.errors import QFaceError, UndefinedNumbers, require, warn
-from ..basics.runtime import attempt_each, batches, inference
+from ..basics.errors import QFaceError, require, warn
+from ..basics.runtime import attempt_each, batches, inference, require_finite
 from ..data.images import DRAFT_SIDE, MAX_PIXELS, Picture, Side
 from ..data.samples import Sample
-from ..detection import Aligner, CallableDetector, Detector, Face, Kind, framing
+from ..detection import Aligner, Detector, Face, Kind, framing
+from ..detection.faces import Box
 from ..models import Recogniser
 from ..nn.stage import check_settings, clone
+from ..store.faces import NewFace
 
 T = TypeVar("T")
 R = TypeVar("R")
-E = TypeVar("E", bound=Exception)
-Rows = TypeVar("Rows", Tensor, list[Any])  # one for each crop
 
 KIND_SAMPLE = 9  # pictures that vote on whether a gallery holds crops
 MOST_SEARCHED = 32_000_000  # pixels, once a picture is enlarged to show its smallest faces
 FRAMES_TRIED = 8  # of an animation, evenly spaced
-SAME_FACE = 0.3  # the overlap from which a given box means a detected face
+NOT_YET = torch.empty(0, device="cpu")  # the templates of faces that are only cut out
+BOX_SURROUNDINGS = 0.5  # of a given box, on each side, that a closer search takes in
 
 
 class Crop(NamedTuple):
@@ -37,19 +38,25 @@ class Crop(NamedTuple):
     pixels: Tensor  # (3, height, width), uint8
     picture_size: tuple[int, int]  # the height and width of that picture
     frame: int = 0  # which picture of its file that is, if the file has several
+    new: NewFace | None = None  # its record, where the job needs one
 
     @property
-    def box(self) -> tuple[int, int, int, int]:
+    def box(self) -> Box:
         """x, y, width and height, within the picture."""
         return self.face.box_within(*self.picture_size)
 
 
 class Encoded(NamedTuple):
-    """The faces of one picture, largest first, and a template for each."""
+    """The faces of one picture, largest first; a template for each, and any job's result."""
 
     sample: Sample
     crops: list[Crop]
     templates: Tensor
+    results: Sequence[Any] = ()
+
+
+Cut = Callable[[Sample], list[Crop]]  # the faces that a job wants of one picture
+Then = Callable[[list[Crop], Tensor], Sequence[Any]]  # a result for each of a batch of faces
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +69,7 @@ class Pipeline:
         model: unfitted; only its ``encode`` is used here.
         kind: whether pictures are whole ``photos`` or ready-made ``crops``; None until it is known.
         guessed: whether ``kind`` was left for the pictures to settle.
+        threaded: whether the pictures of a batch may share the cores.
     """
 
     detector: Detector
@@ -69,6 +77,7 @@ class Pipeline:
     model: Recogniser
     kind: Kind | None = None
     guessed: bool = True
+    threaded: bool = True
 
     def read(self, sample: Sample) -> Picture:
         """Decode ``sample`` just finely enough to find its smallest faces.
@@ -138,30 +147,35 @@ class Pipeline:
             faces = self.detect(picture)
         if faces is None:
             return self._ready_made(picture), []
-        if not faces and not sample.box:
-            return None, []
-        face = (
-            _boxed(sample, picture, faces) if sample.box else framing.subject(faces, picture.size)
-        )
-        return self._aligned(sample, picture, [face])[0], [f for f in faces if f is not face]
+        if sample.box:
+            face = self._in_box(sample, picture, faces)
+        else:
+            face = framing.subject(faces, picture.size) if faces else None
+        crop = face and self._aligned(sample, picture, [face])[0]
+        return crop, [other for other in faces if other is not face]
 
-    def encode_many(self, samples: Iterable[Sample]) -> Iterator[Encoded | QFaceError]:
-        """For each sample in turn, its faces and templates, or why it could not be read."""
-        for batch in batches(samples, self.model.batch_size):
-            found = self.map(self.crops, batch)
-            each = by_picture(self.encode, batch, found)
-            for sample, crops, templates in zip(batch, found, each, strict=True):
-                if isinstance(templates, QFaceError):
-                    yield templates
-                else:
-                    assert isinstance(crops, list)
-                    yield Encoded(sample, crops, templates)
+    def encode_many(
+        self, samples: Iterable[Sample], cut: Cut | None = None, then: Then | None = None
+    ) -> Iterator[Encoded | QFaceError]:
+        """For each sample in turn, its faces and templates, or why it could not be used.
 
-    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R | QFaceError]:
+        Args:
+            cut: gives the crops of one sample, in any thread. By default, :meth:`crops`.
+            then: takes a batch of crops and their templates, and gives their ``results``.
+        """
+
+        def cut_out(sample: Sample) -> Encoded:
+            return Encoded(sample, (cut or self.crops)(sample), NOT_YET)
+
+        waiting = iter(samples)
+        while batch := self.map(cut_out, islice(waiting, self.model.batch_size)):
+            done = iter(self._encode_together([p for p in batch if isinstance(p, Encoded)], then))
+            yield from (next(done) if isinstance(p, Encoded) else p for p in batch)
+
+    def map(self, work: Callable[[T], R], items: Iterable[T]) -> list[R | QFaceError]:
         """``work`` on each picture, or why it failed, on every core where that helps."""
         heavy = self.kind != "crops" or self.model.alignment == "landmarks"
-        # A user's function may not be safe among threads, so it gets one picture at a time.
-        return attempt_each(work, items, heavy and not isinstance(self.detector, CallableDetector))
+        return attempt_each(work, items, heavy and self.threaded and self.detector.thread_safe)
 
     def settled_by(self, samples: Sequence[Sample]) -> "Pipeline":
         """This pipeline with its ``kind`` known, given the ``samples`` that are to be enrolled."""
@@ -175,14 +189,18 @@ class Pipeline:
         # A whole scene enrolled as a crop would match anyone in front of the same wall.
         require(
             lead >= 0 or self.kind is None,
-            f"{samples[0].name}: looks like a photo, but this gallery holds ready-made crops; "
-            "start a new one with --detect always, or never to take pictures as given",
+            f"{samples[0].name}: looks like a photo, but this gallery holds ready-made crops",
+            "holds_crops",
         )
         return self if self.kind else replace(self, kind="crops" if lead > 0 else "photos")
 
     def looking_for(self, min_face: int | None) -> "Pipeline":
         """This pipeline, finding faces down to ``min_face`` pixels. None changes nothing."""
         return self if min_face is None else self.detecting_with(min_face=min_face)
+
+    def for_video(self) -> "Pipeline":
+        """This pipeline without the search for faces on their side, since frames are upright."""
+        return self.detecting_with(**self.detector.upright_settings)
 
     def detecting_with(self, **settings: Any) -> "Pipeline":
         """This pipeline, with a copy of its detector that has these ``settings``."""
@@ -191,6 +209,57 @@ class Pipeline:
             setattr(detector, name, value)
         check_settings(detector)
         return replace(self, detector=detector)
+
+    def _encode_together(
+        self, batch: list[Encoded], then: Then | None
+    ) -> list[Encoded | QFaceError]:
+        """A picture that the model fails on costs the others nothing."""
+        crops = [crop for picture in batch for crop in picture.crops]
+        results: list[Any] = []
+        try:
+            # Small tensors are handled much sooner in that mode, but are of limited use outside it.
+            with torch.inference_mode() if then else nullcontext():
+                templates = self.encode(crops)
+                if then and crops:
+                    size = self.model.batch_size
+                    for some, rows in zip(batches(crops, size), templates.split(size), strict=True):
+                        results += then(some, rows)
+        except QFaceError as error:
+            if error.code != "undefined_numbers":
+                raise
+            if len(batch) == 1:
+                return [error.about(batch[0].sample.name)]
+            return [self._encode_together([picture], then)[0] for picture in batch]
+        bounds = pairwise(accumulate((len(picture.crops) for picture in batch), initial=0))
+        return [
+            Encoded(picture.sample, picture.crops, templates[start:end], results[start:end])
+            for picture, (start, end) in zip(batch, bounds, strict=True)
+        ]
+
+    def _in_box(self, sample: Sample, picture: Picture, faces: Sequence[Face]) -> Face | None:
+        """The face in the sample's box. Where detection is switched off, the box will do."""
+        assert sample.box
+        box = Face(*Face(*sample.box).box_within(*picture.size))
+        require(
+            min(box.width, box.height) > 0,
+            f"{sample.name}: the box {' '.join(map(str, sample.box))} lies outside the picture",
+        )
+        if found := _face_at(box, faces):
+            return found
+        if self.kind == "crops" and not self.guessed:
+            return box
+        # The face may be smaller than the whole picture was searched for.
+        smallest = max(box.size / 2, self.detector.resolution / 2)
+        finer = sample.read(self._side_to_detect(*picture.size, smallest), picture.frame)
+        margin = BOX_SURROUNDINGS * box.size
+        around = Face(
+            box.x - margin, box.y - margin, box.width + 2 * margin, box.height + 2 * margin
+        )
+        x, y, width, height = around.scaled(finer.scale).box_within(*finer.pixels.shape[:2])
+        near = self.detector(
+            finer.pixels[y : y + height, x : x + width].copy(), smallest * finer.scale
+        )
+        return _face_at(box, [face.scaled(1, (x, y)).scaled(1 / finer.scale) for face in near])
 
     def _search(self, sample: Sample, picture: Picture) -> tuple[Picture, list[Face] | None]:
         """:meth:`_faces`, and the picture that showed them: a finer one, if they are small."""
@@ -231,32 +300,6 @@ class Pipeline:
         return framing.is_crop(picture.size, lambda: self.detect(picture))
 
 
-def require_finite(values: Tensor) -> None:
-    if not values.isfinite().all():
-        raise UndefinedNumbers
-
-
-def by_picture(
-    work: Callable[[list[Crop]], Rows], samples: Sequence[Sample], found: Sequence[list[Crop] | E]
-) -> list[Rows | E | UndefinedNumbers]:
-    """Each sample's rows of ``work``, which takes the crops ``found`` in all of them at once.
-
-    A picture that has failed keeps its error. One that the model fails on costs the others nothing.
-    """
-    pictures = [crops if isinstance(crops, list) else [] for crops in found]
-    try:
-        rows = work([crop for crops in pictures for crop in crops])
-    except UndefinedNumbers as error:
-        if len(samples) == 1:
-            return [UndefinedNumbers(f"{samples[0].name}: {error}")]
-        return [by_picture(work, [s], [crops])[0] for s, crops in zip(samples, found, strict=True)]
-    bounds = pairwise(accumulate(map(len, pictures), initial=0))
-    return [
-        rows[start:end] if isinstance(crops, list) else crops
-        for crops, (start, end) in zip(found, bounds, strict=True)
-    ]
-
-
 def _later_frames(sample: Sample, side: Side, first: Picture) -> Iterator[Picture]:
     """A few, evenly spaced among as many as can be decoded in reasonable time."""
     reach = min(first.frames, max(2, MAX_PIXELS // math.prod(first.size)))
@@ -265,13 +308,8 @@ def _later_frames(sample: Sample, side: Side, first: Picture) -> Iterator[Pictur
             yield sample.read(side, round(frame))
 
 
-def _boxed(sample: Sample, picture: Picture, faces: Sequence[Face]) -> Face:
-    """The one of ``faces`` in the sample's box or, if there is none, the box itself."""
-    assert sample.box
-    box = Face(*Face(*sample.box).box_within(*picture.size))
-    require(
-        min(box.width, box.height) > 0,
-        f"{sample.name}: the box {' '.join(map(str, sample.box))} lies outside the picture",
-    )
-    closest = max(faces, key=box.overlap, default=box)
-    return closest if box.overlap(closest) >= SAME_FACE else box
+def _face_at(box: Face, faces: Sequence[Face]) -> Face | None:
+    """The face that fills ``box`` or, if that is loosely drawn, the only one within it."""
+    within = [face for face in faces if box.shared_area(face) > face.size**2 / 2]
+    only = within[0] if len(within) == 1 else None
+    return max(filter(box.is_same, faces), key=box.overlap, default=only)

@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from .. import nn
 from ..basics.errors import require
 from ..detection import Detector
-from ..matching.calibration import threshold_for
+from ..matching.thresholds import OperatingPoint
 from ..models import MODELS, Recogniser
 from ..nn.stage import Count, Rule, check_settings
 from ..store import specs
@@ -49,7 +49,7 @@ class Job:
 
     def __post_init__(self) -> None:
         check_settings(self)
-        threshold_for(self.fpir)
+        OperatingPoint(self.fpir)
         require(self.calibrate or self.threshold is not None, "calibrate=false needs a threshold=")
         require(not (self.checkpoint and self.weights), "give checkpoint= or weights=, not both")
 

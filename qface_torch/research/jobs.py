@@ -14,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ..basics.errors import QFaceError, require, warn
+from ..basics.errors import Code, QFaceError, require, warn
 from ..console import one_line_errors, say
 from ..gallery import Gallery
 from ..store import storage
@@ -48,6 +48,16 @@ SECTIONS = (
     "detector",
     "episodes",
 )
+# What the scripts add to an error of the library, by its code.
+ADVICE: dict[Code, str] = {
+    "no_face": "for crops, set dataset.detect=never",
+    "needs_key": "give it in QFACE_KEY",
+    "needs_stage": "supply it with stages=[MODULE.CLASS]",
+    "needs_detector": "supply it with stages=[MODULE.FUNCTION]",
+    "needs_network": "if it has moved, give it with stages=[FILE.onnx]",
+    "no_weights": "`qface download DIR` fills one",
+    "bad_weights": "run `qface download` on that folder",
+}
 
 
 def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
@@ -55,7 +65,7 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
     command = sys.argv
 
     @hydra.main(str(config.CONF), name, version_base="1.3")
-    @one_line_errors()  # here too, or Hydra adds a line of its own
+    @one_line_errors(ADVICE)  # here too, or Hydra adds a line of its own
     def job(cfg: DictConfig) -> None:
         sys.argv = command  # Lightning starts each other process with the whole command
         runtime = HydraConfig.get()
@@ -75,7 +85,7 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
     OmegaConf.register_new_resolver("run_name", _run_name, replace=True)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then leaves errors to us
     sys.argv = command if arguments is None else [command[0], *arguments]
-    with one_line_errors():
+    with one_line_errors(ADVICE):
         try:
             job()
         except (HydraException, OmegaConfBaseException) as error:
@@ -94,7 +104,7 @@ def train(cfg: DictConfig, given: Given = frozenset()) -> Result:
     file = Path(job.output_dir, "model.qface")
     if file.exists():  # find out now, rather than after training, if it may not be replaced
         require(
-            storage.read(file, key_from(None)).metadata["origin"],
+            storage.read(file, key_from(None))[0].settings["origin"],
             f"{file}: holds enrolments made since it was trained; choose another output_dir",
         )
     trial, result = _fit_and_test(job, values, given)

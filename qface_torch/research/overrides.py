@@ -12,7 +12,6 @@ from ..gallery import Gallery
 from ..models import Recogniser
 from .config import Job
 from .evaluation.runs import Trial
-from .fitting import trains_network
 
 Values = dict[str, Any]
 Given = Set[str]  # the settings that the user chose, by their dotted names
@@ -90,7 +89,7 @@ def warn_of_no_training(trial: Trial, model: Recogniser, given: Given) -> None:
     reason = "nothing is trained unless episodes.steps is above 0"
     if unused := [key for key in within(given, "episodes") if key != "episodes.steps"]:
         warn(f"{unused[0]} has no effect: {reason}")
-    if not trains_network(model):
+    if not model.needs_trainer:
         warn_of_no_trainer(trial, reason)
 
 

@@ -11,6 +11,7 @@ from fastapi import APIRouter, Query, Request
 
 from ..basics.text import person_name
 from ..gallery import Gallery
+from ..matching.thresholds import OperatingPoint
 from ..recognition.answers import Row, people_rows
 from . import changes, schemas
 from .batching import Batcher
@@ -25,14 +26,15 @@ from .uploads import upload_in
 def api(served: ServedGallery, limits: Limits, defaults: Question, workers: int) -> APIRouter:
     """``defaults`` stand in for the options that a request leaves out."""
     router = APIRouter(prefix="/api", responses=ERRORS)
+    usual = OperatingPoint(defaults.fpir, defaults.threshold)
     batcher = Batcher(served, workers)
     writer = changes.Writer(served, limits.lock)
     findings = functools.lru_cache(maxsize=1)(_findings)
     checker = ThreadPoolExecutor(1, "qface-check")  # so that those who wait share one check
 
     async def ask(request: Request, options: schemas.IdentifyOptions, claim: str | None) -> Json:
-        bar = defaults if options.fpir is None and options.threshold is None else options
-        question = Question(options.top, bar.fpir, bar.threshold, defaults.min_face, claim)
+        point = OperatingPoint(options.fpir, options.threshold).otherwise(usual)
+        question = Question(options.top, point.fpir, point.threshold, defaults.min_face, claim)
         upload = await upload_in(request, options.name, limits.pixels)
         return Json(await batcher.ask(question, upload))
 
@@ -61,7 +63,7 @@ def api(served: ServedGallery, limits: Limits, defaults: Question, workers: int)
     @router.get("/people", response_model=list[schemas.Enrolled] | list[schemas.EnrolledPhoto])
     def people(photos: Annotated[bool, Query(description="List every photo")] = False) -> Json:
         """Who is enrolled."""
-        return Json(people_rows(served.current().photos, photos))
+        return Json(people_rows(served.current().records, photos))
 
     @router.delete("/people", response_model=schemas.Removed)
     async def remove(options: Annotated[schemas.RemoveOptions, Query()]) -> Json:

@@ -109,7 +109,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
         response = Refusal(cause, f"{error.detail}; /openapi.json lists the routes").response()
         response.headers.update(error.headers or {})
         return response
-    return (error if isinstance(error, Refusal) else Refusal("refused", str(error))).response()
+    assert isinstance(error, QFaceError)
+    return Refusal.of(error).response()
 
 
 def _describe_token(description: dict[str, Any]) -> None:

@@ -5,7 +5,8 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from ..basics.errors import QFaceError
+from ..basics.errors import Code, QFaceError
+from ..console import advised
 
 STATUSES = {
     "bad_request": 400,
@@ -26,6 +27,17 @@ STATUSES = {
     "gallery_unavailable": 503,
     "not_saved": 507,
 }
+# The cause of each of the library's errors that is not just "refused", and our advice on it.
+CAUSES: dict[Code, str] = {
+    "no_such_person": "no_such_person", "no_such_photo": "no_such_photo",
+    "name_taken": "name_taken",
+    "bad_image": "bad_image", "blank_image": "bad_image", "too_many_pixels": "too_many_pixels",
+    "no_face": "no_single_face", "empty_box": "no_single_face", "several_faces": "no_single_face",
+}  # fmt: skip
+ADVICE: dict[Code, str] = {
+    "several_faces": "or give box or largest=true",
+    "name_taken": 'if they are one person, send "join": true',
+}
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -42,6 +54,12 @@ class Refusal(QFaceError):
     def __init__(self, cause: str, message: str) -> None:
         super().__init__(message)
         self.cause = cause
+
+    @classmethod
+    def of(cls, error: QFaceError) -> "Refusal":
+        if isinstance(error, Refusal):
+            return error
+        return cls(CAUSES.get(error.code, "refused"), advised(error, ADVICE))
 
     def response(self) -> Json:
         status = STATUSES[self.cause]

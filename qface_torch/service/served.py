@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import math
 import threading
 import time
 from collections.abc import Iterator
@@ -10,12 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import Timeout
-
 from ..basics.errors import QFaceError
-from ..basics.files import Signature, signature
+from ..basics.files import PathLike
 from ..gallery import Gallery
-from ..gallery.gallery import PathLike
 from ..store import storage
 from .refusals import Refusal
 
@@ -25,12 +21,12 @@ RETRY = 1.0  # seconds before a file that would not open is tried again, though 
 
 
 class _Version(NamedTuple):
-    """What the file with this ``signature`` holds, or why it cannot be opened."""
+    """What the file holds; or why it cannot be opened, which holds while it has this signature."""
 
-    signature: Signature | None
     gallery: Gallery | None
     trouble: str = ""
-    expires: float = math.inf
+    signature: storage.Signature | None = None
+    expires: float = 0.0
 
 
 class ServedGallery:
@@ -40,7 +36,7 @@ class ServedGallery:
         self._path = Path(path)
         self._options = options
         self._swapping = threading.RLock()
-        self._version = self._load()
+        self._version = _Version(Gallery.load(path, **options))
 
     def current(self) -> Gallery:
         """The gallery as its file is now. It is for questions, and must not be changed.
@@ -67,38 +63,31 @@ class ServedGallery:
         """
         with ExitStack() as stack:
             with _saving():
-                lock: Any = storage.locked(self._path)
-                stack.enter_context(lock.acquire(timeout=max(patience, 0)))
+                stack.enter_context(storage.writing(self._path, patience))
             before = self.current()
             gallery = copy.copy(before)
             yield gallery
-            if gallery.photos == before.photos:
+            if gallery.records is before.records:
                 return
             if gallery.people:
                 gallery.fit()  # the slow part of a save, for which no question need wait
             with self._swapping, _saving():
                 gallery.save(self._path)
-                self._version = _Version(signature(self._path), gallery)
+                self._version = _Version(gallery)
 
     def _is_fresh(self, version: _Version) -> bool:
-        return time.monotonic() < version.expires and version.signature == self._signature()
-
-    def _signature(self) -> Signature | None:
-        try:
-            return signature(self._path)
-        except OSError:  # loading it will say why
-            return None
-
-    def _load(self) -> _Version:
-        found = self._signature()  # first, so that a write meanwhile causes another load
-        return _Version(found, Gallery.load(self._path, **self._options))
+        if version.gallery is not None:
+            return version.gallery.is_as_in(self._path)
+        return time.monotonic() < version.expires and version.signature == storage.signature(
+            self._path
+        )
 
     def _reload(self) -> None:
-        found = self._signature()
+        found = storage.signature(self._path)
         try:
-            version = self._load()
+            version = _Version(Gallery.load(self._path, **self._options))
         except (QFaceError, OSError) as error:
-            version = _Version(found, None, str(error), time.monotonic() + RETRY)
+            version = _Version(None, str(error), found, time.monotonic() + RETRY)
         if version.trouble != self._version.trouble:
             if version.trouble:
                 log.error("%s; nothing is answered until it opens again", version.trouble)
@@ -111,8 +100,10 @@ class ServedGallery:
 def _saving() -> Iterator[None]:
     try:
         yield
-    except Timeout:
-        raise Refusal("busy", "another program is changing the gallery; try again soon") from None
     except (QFaceError, OSError) as error:
+        if isinstance(error, QFaceError) and error.code == "busy":
+            raise Refusal(
+                "busy", "another program is changing the gallery; try again soon"
+            ) from None
         log.error("%s", error)
         raise Refusal("not_saved", str(error)) from error

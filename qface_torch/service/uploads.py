@@ -11,7 +11,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.requests import Request
 
-from ..basics.errors import QFaceError, require
+from ..basics.errors import require
 from ..data.images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, read_image
 from ..data.samples import Sample
 from .limits import LONGEST_NAME
@@ -31,11 +31,7 @@ class Upload(Sample):
     max_pixels: int = MAX_PIXELS
 
     def read(self, side: Side = DRAFT_SIDE, frame: int = 0) -> Picture:
-        try:
-            picture = read_image(self.source, side, self.name, self.max_pixels, frame=frame)
-        except QFaceError as error:
-            too_large = str(error).endswith(f"has over {self.max_pixels:,} pixels")
-            raise Refusal("too_many_pixels" if too_large else "bad_image", str(error)) from None
+        picture = read_image(self.source, side, self.name, self.max_pixels, frame=frame)
         if self.box:
             x, y, across, down = self.box
             height, width = picture.size

@@ -38,14 +38,11 @@ def key_from(key: Key | None) -> bytes | None:
     if isinstance(key, str) and os.path.isfile(key):  # a path is easily guessed
         require(
             key_from(Path(key)) == secret,
-            f"{source} is the name of a file; give its contents, or use --key-file or a Path",
+            f"{source} is the name of a file; give its contents",
+            "key_is_a_file",
         )
     require(len(secret) <= MAX_KEY, f"{source} is over {MAX_KEY:,} bytes")
     return secret
-
-
-def is_sealed(data: bytes) -> bool:
-    return data.startswith(MAGIC)
 
 
 def seal(data: bytes, key: bytes) -> list[bytes]:
@@ -60,15 +57,15 @@ def seal(data: bytes, key: bytes) -> list[bytes]:
     return [*pieces, digest.digest()]
 
 
-def unseal(data: bytes, key: bytes | None, path: Path) -> bytes:
+def unseal(data: bytes, key: bytes | None) -> bytes:
     """What was sealed. Each way of failing has its own message."""
     from cryptography.exceptions import InvalidTag
 
-    require(key, f"{path}: is sealed; give its key with --key-file or {KEY_VARIABLE}")
+    require(key, "is sealed, and needs its key", "needs_key")
     assert key
     body, start = memoryview(data)[:-HASH], len(MAGIC) + SALT + NONCE
     whole = len(body) >= start + TAG and hashlib.sha256(body).digest() == data[-HASH:]
-    require(whole, f"{path}: is damaged: it has changed since it was sealed")
+    require(whole, "is damaged: it has changed since it was sealed", "damaged")
     salt, nonce = data[len(MAGIC) : start - NONCE], data[start - NONCE : start]
     decryptor = _cipher(key, salt, nonce).decryptor()
     decryptor.authenticate_additional_data(MAGIC)
@@ -76,7 +73,7 @@ def unseal(data: bytes, key: bytes | None, path: Path) -> bytes:
     try:
         decryptor.finalize_with_tag(bytes(body[-TAG:]))
     except InvalidTag:
-        raise QFaceError(f"{path}: the key is wrong, or the file was tampered with") from None
+        raise QFaceError("the key is wrong, or the file was tampered with", "wrong_key") from None
     return clear
 
 

@@ -1,87 +1,142 @@
-"""The ``.qface`` container: safetensors, with JSON metadata and a checksum of both."""
+"""Reading and saving a ``.qface`` file: of any format, sealed or not."""
 
-import hashlib
-import json
 import os
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import safetensors
-import safetensors.torch
-import torch
-from torch import Tensor
+import numpy as np
 
-from ..basics.errors import QFaceError, require
-from ..basics.files import Signature, replace_file, signature
-from . import sealing
+from ..basics.errors import QFaceError, require, warn
+from ..basics.files import PathLike, locked, partial_of, replacing, require_writable
+from . import database, earlier_formats, sealing
+from .database import Contents, Outline
+from .records import Records, thumbnail_check
 from .sealing import Key, key_from
+from .tables import Table
 
-FORMAT_VERSION = 2
-FORMAT_KEY = "qface_format"  # in the header
-LENGTH = 8  # bytes, at the start of a safetensors file, that give the length of its header
+COARSEST_CLOCK = 2 * 10**9  # nanoseconds, within which two changes may give a file the same time
+LARGEST_SEALED = 2_000_000_000  # bytes; SQLite cannot hand over a larger database in one piece
+NOT_A_DATABASE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN)
 
 
-class Receipt(NamedTuple):
-    """Which file was loaded or saved, so that a later save can tell whether it has changed."""
+class Signature(NamedTuple):
+    """What changes when a file is written or replaced."""
 
+    inode: int
+    size: int
+    modified: int
+
+
+@dataclass
+class Receipt:
+    """What was loaded from ``path`` or saved to it, for a later save to start from.
+
+    Attributes:
+        held: the file's rows, if it is a database that can be changed where it lies.
+        settled: the file was found unchanged so long after its last change, that another would
+            show in its signature.
+    """
+
+    path: Path
+    signature: Signature | None
     checksum: str
-    signature: Signature
+    held: Mapping[str, Outline] | None = None
+    settled: bool = False
+
+    def is_current(self) -> bool:
+        """Whether the file is still as it was. This costs a request very little."""
+        now = time.time_ns()
+        if self.signature is None or signature(self.path) != self.signature:
+            return False
+        if self.held is None or self.settled:
+            return True
+        with suppress(QFaceError), _reading(self.path), database.connected(self.path) as db:
+            if database.checksum_of(db) == self.checksum:
+                self.settled = now - self.signature.modified > COARSEST_CLOCK
+                return True
+        return False
 
 
-class Contents(NamedTuple):
-    metadata: dict[str, Any]
-    tensors: dict[str, Tensor]
-    version: int
-    receipt: Receipt
-
-
-def read(path: Path, key: bytes | None = None) -> Contents:
-    """Everything in the file, verified. Nothing is unpickled."""
-    data, found = _clear_bytes(path, key)
-    header = _header(data, path)
-    version = str(header.get(FORMAT_KEY, ""))
-    require(version.isdecimal(), f"{path}: is not a .qface file")
-    require(
-        int(version) <= FORMAT_VERSION,
-        f"{path}: has the newer format {version}; upgrade qface_torch to open it",
-    )
+def signature(path: Path) -> Signature | None:
+    """None if the file cannot be reached."""
     try:
-        with torch.inference_mode(False), torch.device("cpu"):
-            tensors = safetensors.torch.load(data)
-    except (safetensors.SafetensorError, KeyError):
-        raise QFaceError(f"{path}: is damaged, or is not a .qface file") from None
-    text = header.get("qface", "")
-    checksum = _checksum(version, text, tensors)
-    require(header.get("sha256") == checksum, f"{path}: is damaged: its checksum does not match")
-    return Contents(json.loads(text), tensors, int(version), Receipt(checksum, found))
+        status = os.stat(path)
+    except OSError:
+        return None
+    return Signature(status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+def read(path: Path, key: bytes | None = None) -> tuple[Contents, Receipt]:
+    """Everything in the file, verified. Nothing is unpickled."""
+    found = signature(path)  # first, so that a change meanwhile shows
+    sealed, is_database = is_sealed(path), _is_database(path)
+    with _reading(path):
+        # A large file of another kind is refused before it is read.
+        ours = sealed or is_database or earlier_formats.begins(_start(path))
+        require(ours, earlier_formats.FOREIGN, "damaged")
+        # Whoever has a key relies on the file being the one that they sealed.
+        require(sealed or key is None, "is not sealed, but a key was given", "not_sealed")
+        if is_database:
+            with database.connected(path) as db:
+                contents, checksum = database.read(db, path)
+            held = database.outlines(contents.records)
+            return contents, Receipt(path.resolve(), found, checksum, held)
+        data = sealing.unseal(path.read_bytes(), key) if sealed else path.read_bytes()
+        if data.startswith(database.MAGIC):
+            with database.connected() as db:
+                db.deserialize(data)
+                del data
+                contents, checksum = database.read(db, None)
+        else:
+            contents, checksum = earlier_formats.read(data)
+    return contents, Receipt(path.resolve(), found, checksum)
 
 
 def write(
-    path: Path,
-    metadata: dict[str, Any],
-    tensors: dict[str, Tensor],
-    key: bytes | None = None,
-    replaces: Receipt | None = None,
+    path: Path, contents: Contents, key: bytes | None = None, known: Receipt | None = None
 ) -> Receipt:
-    """Save atomically and durably, sealed if there is a ``key``.
+    """Save, durably and whole or not at all; sealed, if there is a ``key``.
 
-    Only a sound ``.qface`` file with that key is ever replaced; given ``replaces``, only that one.
+    Only a sound ``.qface`` file with that key is ever changed; if it is ``known``, only that one.
+    A known database gets just the rows that differ.
     """
-    data, checksum = _serialised(metadata, tensors, FORMAT_VERSION)
-    with locked(path):
+    with writing(path):
+        require_writable(path)
         found = signature(path)
-        if found and found.size and not (replaces and replaces.signature == found):
-            present = read(path, key).receipt
+        if not (found and found.size):
+            known = None
+        elif not (known and known.is_current()):
+            present = read(path, key)[1]
             require(
-                replaces is None or present.checksum == replaces.checksum,
-                f"{path}: has changed since it was loaded; load it again, or use Gallery.editing",
+                known is None or present.checksum == known.checksum,
+                f"{path}: has changed since it was loaded; load it again",
+                "changed",
             )
-        return Receipt(checksum, replace_file(path, _pieces(data, key)))
+            known = known if present.held else None
+        if known and known.held and key is None:
+            with _saving(path), database.connected(path) as db:
+                checksum = database.update(db, contents, known.checksum, known.held)
+            if checksum:
+                held = database.outlines(contents.records)
+                return Receipt(path.resolve(), signature(path), checksum, held)
+        return _write_whole(path, contents, key)
 
 
-def rekey(path: str | os.PathLike[str], key: Key | None, new_key: Key | None) -> None:
+@contextmanager
+def writing(path: Path, patience: float | None = None) -> Iterator[None]:
+    """Hold the file's lock, and clear what a killed save left, which may hold anyone's face."""
+    with locked(path, patience):
+        with suppress(OSError):  # whatever is then saved will say why
+            partial_of(path).unlink(missing_ok=True)
+        yield
+
+
+def rekey(path: PathLike, key: Key | None, new_key: Key | None) -> None:
     """Set, change or remove the key of a gallery's file. It needs neither photos nor weights.
 
     Args:
@@ -91,17 +146,16 @@ def rekey(path: str | os.PathLike[str], key: Key | None, new_key: Key | None) ->
     """
     file = Path(path)
     new = None if new_key is None else new_key_from(new_key)
-    with locked(file):
-        contents = read(file, key_from(key) if is_sealed(file) else None)
-        data, _ = _serialised(contents.metadata, contents.tensors, contents.version)
-        replace_file(file, _pieces(data, new))
+    with writing(file):
+        _write_whole(file, read(file, key_from(key) if is_sealed(file) else None)[0], new)
 
 
 def new_key_from(key: Key | None) -> bytes | None:
     """The secret to seal a file with. A gallery is none: it changes, and the secret is lost."""
     secret = key_from(key)
+    marks = sealing.MAGIC, database.MAGIC, earlier_formats.FORMAT_KEY.encode()
     require(
-        not (secret and (sealing.is_sealed(secret) or FORMAT_KEY.encode() in secret)),
+        not (secret and any(mark in secret for mark in marks)),
         "the key is a gallery's own contents, which change as it is saved; choose another key",
     )
     return secret
@@ -110,70 +164,94 @@ def new_key_from(key: Key | None) -> bytes | None:
 def is_sealed(path: Path) -> bool:
     """Whether the file at ``path`` needs a key."""
     require(path.is_file(), f"{path}: no such file")
-    with path.open("rb") as file:
-        return sealing.is_sealed(file.read(len(sealing.MAGIC)))
+    return not _is_database(path) and _start(path).startswith(sealing.MAGIC)
 
 
-def locked(path: Path) -> AbstractContextManager[Any]:
-    """Keep other writers of ``path``, threads or processes, waiting. One that dies lets go."""
-    from filelock import FileLock  # readers need no lock, and need not pay to import one
-
-    target = path.resolve()
-    require(target.parent.is_dir(), f"{path.parent}: no such folder")
-    require(not target.is_dir(), f"{path}: is a folder, not a .qface file")
-    # It is empty, and everyone who shares the gallery must be able to take it.
-    return FileLock(target.with_name(f".{target.name}.lock"), mode=0o666, is_singleton=True)
-
-
-def _clear_bytes(path: Path, key: bytes | None) -> tuple[bytes, Signature]:
-    require(path.is_file(), f"{path}: no such file")
-    with path.open("rb", buffering=0) as file:
-        found, start = signature(file.fileno()), file.read(LENGTH + 1)
-        # A large file of another kind is refused before it is read.
-        ours = sealing.is_sealed(start) or start[LENGTH:] == b"{"
-        require(ours, f"{path}: is damaged, or is not a .qface file")
-        file.seek(0)
-        data = file.readall()
-    assert found
-    if sealing.is_sealed(data):
-        return sealing.unseal(data, key, path), found
-    # Whoever has a key relies on the file being the one that they sealed.
-    require(key is None, f"{path}: is not sealed, but a key was given; seal it with `qface rekey`")
-    return data, found
+def thumbnails(records: Records, ids: np.ndarray) -> list[bytes]:
+    """The JPEG of each of these faces, from memory or from a file. Empty where there is none."""
+    face, at_hand = records.face, records.thumbnail
+    checks = dict(zip(ids.tolist(), face["thumbnail"][face.rows_of(ids)].tolist(), strict=True))
+    rows = np.isin(at_hand["id"], ids)
+    found = dict(zip(at_hand["id"][rows].tolist(), at_hand["jpeg"][rows], strict=True))
+    for path in records.thumbnail_files:
+        missing = np.array([id for id, check in checks.items() if check and id not in found])
+        if len(missing) and path.is_file() and _is_database(path):
+            with _reading(path), database.connected(path) as db:
+                stored = database.read_thumbnails(db, missing)
+            # By now the file may be another gallery's.
+            found |= {
+                n: jpeg for n, jpeg in stored.items() if thumbnail_check(jpeg) == checks.get(n)
+            }
+    return [found.get(id, b"") for id in checks]
 
 
-def _header(data: bytes, path: Path) -> dict[str, str]:
-    """safetensors gives metadata only for a file on disk, which a sealed one must never be."""
-    end = LENGTH + int.from_bytes(data[:LENGTH], "little")
-    try:
-        return dict(json.loads(data[LENGTH:end]).get("__metadata__") or {})
-    except (ValueError, TypeError, RecursionError):
-        raise QFaceError(f"{path}: is damaged, or is not a .qface file") from None
+def _write_whole(path: Path, contents: Contents, key: bytes | None) -> Receipt:
+    held = None if key else database.outlines(contents.records)
+    contents = contents._replace(records=_with_every_thumbnail(contents.records))
+    with _saving(path), replacing(path) as file:
+        with database.connected(None if key else Path(file.name)) as db:
+            checksum = database.create(db, contents)
+            if key:
+                ((size,),) = db.execute(
+                    "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+                )
+                require(size <= LARGEST_SEALED, "a sealed gallery holds at most 2 GB")
+                file.writelines(sealing.seal(db.serialize(), key))
+        # A journal that was left by a kill would be played back into the new file.
+        Path(f"{path.resolve()}-journal").unlink(missing_ok=True)
+    return Receipt(path.resolve(), signature(path), checksum, held)
 
 
-def _serialised(
-    metadata: dict[str, Any], tensors: dict[str, Tensor], version: int
-) -> tuple[bytes, str]:
-    text = json.dumps(metadata)
-    # safetensors refuses tensors that share memory, so all but the first of those are copied.
-    owners = {t.untyped_storage().data_ptr(): name for name, t in reversed(tensors.items())}
-    tensors = {
-        name: tensor.detach().to("cpu", copy=name not in owners.values()).contiguous()
-        for name, tensor in tensors.items()
+def _with_every_thumbnail(records: Records) -> Records:
+    if not records.thumbnail_files:
+        return records
+    ids = records.face["id"][records.face["thumbnail"] != 0]
+    found = {
+        id: jpeg for id, jpeg in zip(ids.tolist(), thumbnails(records, ids), strict=True) if jpeg
     }
-    checksum = _checksum(str(version), text, tensors)
-    header = {FORMAT_KEY: str(version), "qface": text, "sha256": checksum}
-    return safetensors.torch.save(tensors, header), checksum
+    if lost := len(ids) - len(found):
+        warn(f"{records.thumbnail_files[0]}: no longer has {lost} of the faces' thumbnails")
+    rows = {"id": list(found), "jpeg": list(found.values())}
+    return replace(records, thumbnail=Table.empty("thumbnail").appended(len(found), rows))
 
 
-def _pieces(data: bytes, key: bytes | None) -> Iterable[bytes]:
-    return [data] if key is None else sealing.seal(data, key)
+def _is_database(path: Path) -> bool:
+    """SQLite is asked, since opening and closing the file would drop this process's locks."""
+    with _reading(path):
+        try:
+            with database.connected(path) as db:
+                db.execute("PRAGMA application_id")
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode not in NOT_A_DATABASE:
+                raise
+            return False
+    return True
 
 
-def _checksum(version: str, text: str, tensors: dict[str, Tensor]) -> str:
-    digest = hashlib.sha256(f"{version} {text}".encode())
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-        if tensor.numel():
-            digest.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(len(database.MAGIC))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """A damaged file can hold a value of any type, anywhere."""
+    try:
+        yield
+    except QFaceError as error:
+        raise error.about(path) from None
+    except (sqlite3.Error, ValueError, TypeError, KeyError, OverflowError) as error:
+        if getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_ROLLBACK":
+            problem = "a change was interrupted, and only a user who may write it can undo that"
+            raise QFaceError(f"{path}: {problem}") from error
+        raise QFaceError(f"{path}: {earlier_formats.FOREIGN}", "damaged") from error
+
+
+@contextmanager
+def _saving(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise QFaceError(f"{path}: not saved: {error}", "not_saved") from error
+    except QFaceError as error:
+        raise error if error.code == "not_saved" else error.about(path) from None

@@ -17,12 +17,13 @@ from ..basics.errors import require, warn
 from ..data.sources import samples_in
 from ..models import Recogniser
 from ..recognition.choices import new_pipeline
-from ..store.roster import digest_keys
+from ..recognition.subjects import training_rows
+from ..store.faces import face_keys
 from .photos import TrainingPhotos
 from .settings import Episodes
 
 EPOCH = 25  # episodes between validations and checkpoints
-FEWEST_PEOPLE = 2  # among whom a probe can be wrong
+PEOPLE_TO_CONFUSE = 2  # among whom a probe can be wrong
 VALIDATION_PROBES = 256  # about as many as are scored at each validation
 UNSEEN_VIEWS = 0.4  # the share of views that an episode keeps for its probes
 SEED_STRIDE = 1_000_003  # keeps the episodes of one seed apart from those of the next
@@ -95,7 +96,7 @@ class EpisodeData(LightningDataModule):
         self.views = views.unique(return_inverse=True)[1]
         self.recipe = settings.recipe_for(model)
         self.seed = seed
-        self.trained_on = digest_keys(()) if trained_on is None else trained_on
+        self.trained_on = face_keys() if trained_on is None else trained_on
         self.training_people, self.validation_people = _split(labels, settings.validation, seed)
 
     @classmethod
@@ -113,7 +114,9 @@ class EpisodeData(LightningDataModule):
         Faces are cut out as ``Gallery(model, **pipeline)`` would cut them, so ``pipeline`` may
         hold ``detect``, ``detector`` and ``aligner``.
         """
-        photos = TrainingPhotos.read(new_pipeline(model, **pipeline), samples_in(Path(path)))
+        photos = TrainingPhotos.read(
+            new_pipeline(model, **pipeline), training_rows(samples_in(Path(path)))
+        )
         photos.warn_of_refused()
         return cls(
             *photos.tensors(), model=model, settings=settings, seed=seed, trained_on=photos.keys()
@@ -182,13 +185,14 @@ def _split(labels: Tensor, share: float, seed: int) -> tuple[list[Tensor], list[
     counts = labels.unique(return_counts=True)[1].tolist()
     people = [rows for rows in labels.argsort(stable=True).split(counts) if len(rows) > 1]
     require(
-        len(people) >= FEWEST_PEOPLE, "training end to end needs two people with two photos each"
+        len(people) >= PEOPLE_TO_CONFUSE,
+        "training end to end needs two people with two photos each",
     )
-    spared = max(FEWEST_PEOPLE, round(share * len(people))) if share else 0
-    if len(people) - spared < FEWEST_PEOPLE:
+    spared = max(PEOPLE_TO_CONFUSE, round(share * len(people))) if share else 0
+    if len(people) - spared < PEOPLE_TO_CONFUSE:
         warn(
-            f"validation needs {2 * FEWEST_PEOPLE} people with two photos each, so there is none, "
-            "and the last weights are kept"
+            f"validation needs {2 * PEOPLE_TO_CONFUSE} people with two photos each, so there is "
+            "none, and the last weights are kept"
         )
         spared = 0
     order = np.random.default_rng(seed).permutation(len(people))

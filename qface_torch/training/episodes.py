@@ -14,14 +14,13 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import Tensor, nn
 
 from ..basics.errors import QFaceError, require, warn
-from ..models import Recogniser, SFace
-from ..nn.stage import clone, forget
-from ..store.roster import digest_keys
+from ..models import Recogniser
+from ..nn.stage import clone, forget, plain_settings
+from ..store.faces import face_keys, joined_keys
 from .data import EPOCH, Episode, EpisodeData
-from .groups import parameter_groups, stages_left_out
+from .groups import parameter_groups
 from .hardware import Hardware
 from .settings import Episodes
-from .strangers import record_stranger_shift
 from .trainers import lightning_trainer, require_logged
 
 DIVERGED = "training diverged; lower episodes.learning_rate"
@@ -66,7 +65,7 @@ class EpisodeTraining(LightningModule):
         )
         self.recipe = (settings or Episodes()).recipe_for(model)
         self.model = forget(clone(model)).train()
-        self.left_out = {name: getattr(self.model, name) for name in stages_left_out(model)}
+        self.left_out = {name: getattr(self.model, name) for name in model.stages_fitted_later}
         for name in self.left_out:
             setattr(self.model, name, None)
         trained = {p for group in parameter_groups(self.model).values() for p in group}
@@ -80,7 +79,7 @@ class EpisodeTraining(LightningModule):
         # In a list, so that it is no part of this module's weights or checkpoints.
         self._starting_model = [clone(self.model).eval()] if self.recipe.anchor else []
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(self.recipe.sharpness)))
-        self.trained_on = digest_keys(())
+        self.trained_on = face_keys()
         self.best_weights: dict[str, Tensor] = {}
         self.best_loss = math.inf
         self.strict_loading = False  # a checkpoint need not list the buffers, which are empty
@@ -109,7 +108,7 @@ class EpisodeTraining(LightningModule):
         """Measure the weights to beat: the starting ones, or the best of a resumed run."""
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         require(isinstance(data, EpisodeData), "give Trainer.fit an EpisodeData to train on")
-        self.trained_on = np.union1d(self.trained_on, data.trained_on)
+        self.trained_on = joined_keys(self.trained_on, data.trained_on)
         if self.trainer.ckpt_path:  # which restored the rates of its own run
             restored = self.trainer.optimizers[0].param_groups
             for theirs, ours in zip(restored, self._groups(), strict=True):
@@ -161,7 +160,7 @@ class EpisodeTraining(LightningModule):
         if self.best_weights:
             self._restore_best()
         require(all(p.isfinite().all() for p in self.parameters()), DIVERGED)
-        record_stranger_shift(self.model, self.trainer.datamodule.val_dataloader())  # type: ignore[attr-defined]
+        self.model.after_training(self.trainer.datamodule.val_dataloader())  # type: ignore[attr-defined]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["trained_on"] = torch.from_numpy(self.trained_on)
@@ -170,7 +169,7 @@ class EpisodeTraining(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         require(self.fits(checkpoint), "the checkpoint is not one of this model")
         if "trained_on" in checkpoint:
-            self.trained_on = np.union1d(self.trained_on, checkpoint["trained_on"].cpu().numpy())
+            self.trained_on = joined_keys(self.trained_on, checkpoint["trained_on"].cpu().numpy())
         self.best_weights = checkpoint.get("best_weights", {})
 
     def fits(self, checkpoint: dict[str, Any]) -> bool:
@@ -293,8 +292,8 @@ def train_episodes(
         trainer.fit(module, data, ckpt_path=settings.resume, weights_only=True)
     trained = module.trained_model()
     forget(model).load_state_dict(trained.state_dict())
-    if isinstance(model, SFace):
-        model.stranger_shift = trained.stranger_shift  # type: ignore[assignment]
+    for name, value in plain_settings(trained).items():  # which ``after_training`` may have changed
+        setattr(model, name, value)
     model.eval().to(hardware.device)
     return module.trained_on
 

@@ -6,21 +6,12 @@ from typing import Literal, get_args
 from torch import nn
 
 from ..basics.errors import require
-from ..models import FldaFfnn, Recogniser
-from ..nn import MaxProductFuzzy, SFaceNetwork, ShortlistFuzzy
+from ..models import Recogniser
+from ..nn import Stage
 
 # ``weights`` start at random, so a model that has any is trained unasked. ``pretrained`` weights
 # and ``gains``, a few numbers that scale the scores, already work.
 Group = Literal["weights", "pretrained", "gains"]
-
-DECLARED: dict[type[nn.Module], Group] = {
-    MaxProductFuzzy: "gains",
-    ShortlistFuzzy: "gains",
-    SFaceNetwork: "pretrained",
-}
-# SFace's first layers see light and noise, and its later ones who it is. A few dozen people can
-# teach it a camera, but training the later layers on so few makes it forget everyone else.
-SFACE_TUNED_LAYERS = 9
 
 
 def parameter_groups(model: Recogniser) -> dict[Group, list[nn.Parameter]]:
@@ -30,7 +21,7 @@ def parameter_groups(model: Recogniser) -> dict[Group, list[nn.Parameter]]:
     for the modules inside it, unless they declare another.
     """
     group_of: dict[nn.Parameter, Group] = {}
-    left_out = [getattr(model, name) for name in stages_left_out(model)]
+    left_out = [getattr(model, name) for name in model.stages_fitted_later]
     for parameter, group in _declared(model, "weights", left_out):
         group_of.setdefault(parameter, group)  # two stages may share one
     return {
@@ -39,22 +30,16 @@ def parameter_groups(model: Recogniser) -> dict[Group, list[nn.Parameter]]:
     }
 
 
-def stages_left_out(model: Recogniser) -> tuple[str, ...]:
-    """The stages that episodes do without: the FFNN is trained afterwards, on the enrolled."""
-    return ("network", "check") if isinstance(model, FldaFfnn) else ()
-
-
 def _declared(
     module: nn.Module, inherited: Group, left_out: list[nn.Module]
 ) -> Iterator[tuple[nn.Parameter, Group]]:
-    ours = next((group for kind, group in DECLARED.items() if isinstance(module, kind)), inherited)
-    group = getattr(module, "parameter_group", ours)
+    group = getattr(module, "parameter_group", inherited)
     require(
         group in get_args(Group),
         f"{type(module).__name__}.parameter_group must be one of {', '.join(get_args(Group))}",
     )
-    if isinstance(module, SFaceNetwork):
-        module = module.layers[:SFACE_TUNED_LAYERS]
+    if isinstance(module, Stage):
+        module = module.tuned_part()
     for parameter in module.parameters(recurse=False):
         yield parameter, group
     for child in module.children():

@@ -10,19 +10,19 @@ from torch import Tensor
 
 from ..basics.errors import QFaceError, require, warn
 from ..data.samples import Sample
-from ..detection.quality import flaws_of
 from ..gallery import Gallery
-from ..gallery.enrolment import Enrolment, NoSingleFace, Offer, enrolment_crop
+from ..gallery.enrolment import Enrolment
 from ..recognition import Crop, Pipeline
-from ..store.roster import Numbering, digest_keys
+from ..recognition.subjects import NO_SINGLE_FACE, ready_to_store, recorded_subject
+from ..store.faces import FaceRecord, face_keys
+from ..store.records import numbered
 
 
 @dataclass(frozen=True)
 class TrainingPhotos:
-    """An offer and a crop for each photo that shows a face, and why the others were ``refused``."""
+    """A crop for each photo that shows a face, and why the others were ``refused``."""
 
     pipeline: Pipeline  # whose kind these photos settled
-    offers: list[Offer]
     crops: list[Crop]
     refused: list[QFaceError]
 
@@ -31,37 +31,36 @@ class TrainingPhotos:
         """Cut out each sample's face, as enrolment does. A file that cannot be read is an error."""
         require(samples, "there are no photos to train on")
         pipeline = pipeline.settled_by(samples)
-        read = pipeline.map(partial(enrolment_crop, pipeline, largest=True), samples)
+        read = pipeline.map(partial(recorded_subject, pipeline, aliases=False), samples)
         refused = [error for error in read if isinstance(error, QFaceError)]
         for error in refused:
-            require(isinstance(error, NoSingleFace), str(error))
-        found = [pair for pair in read if not isinstance(pair, QFaceError)]
-        require(found, "no photo to train on shows a face; for crops, set dataset.detect=never")
-        return cls(pipeline, [offer for offer, _ in found], [crop for _, crop in found], refused)
+            require(error.code in NO_SINGLE_FACE, str(error), error.code)
+        require(len(refused) < len(read), "no photo to train on shows a face", "no_face")
+        return cls(pipeline, [crop for crop in read if isinstance(crop, Crop)], refused)
+
+    @property
+    def records(self) -> list[FaceRecord]:
+        return [crop.new.record for crop in self.crops if crop.new]
 
     def warn_of_refused(self) -> None:
         """Say in one line which photos training must do without."""
-        if self.refused:
-            total = len(self.refused) + len(self.offers)
-            warn(
-                f"not trained on: {len(self.refused)} of {total} photos, such as {self.refused[0]}"
-            )
+        if refused := self.refused:
+            total = len(refused) + len(self.crops)
+            warn(f"not trained on: {len(refused)} of {total} photos, such as {refused[0]}")
 
     def keys(self) -> np.ndarray:
-        """The short hashes that a gallery keeps as ``trained_on``."""
-        return np.unique(digest_keys(offer.photo.digest for offer in self.offers))
+        """What a gallery keeps of them, as ``trained_on``."""
+        return face_keys(crop.new for crop in self.crops if crop.new)
 
     def tensors(self) -> tuple[Tensor, Tensor, Tensor]:
         """The uint8 images ``(N, 3, height, width)``, and the numbers of their people and views."""
-        people = Numbering().extended([offer.photo.person for offer in self.offers])
-        views = Numbering().extended([offer.photo.view for offer in self.offers])
+        people = numbered([record.person for record in self.records])
+        views = numbered([record.view for record in self.records])
         images = torch.stack([crop.pixels for crop in self.crops])
-        return images, torch.from_numpy(people.numbers), torch.from_numpy(views.numbers)
+        return images, torch.from_numpy(people), torch.from_numpy(views)
 
     def enroll_in(self, gallery: Gallery) -> Enrolment:
         """Enrol these crops. ``gallery`` has the detector and the aligner that made them."""
-        flaws = flaws_of(self.crops, [offer.photo.view for offer in self.offers])
-        offers = [offer.having(flaw) for offer, flaw in zip(self.offers, flaws, strict=True)]
-        templates = gallery.pipeline.encode(self.crops)
-        result = Enrolment(refused=list(self.refused))
-        return gallery.enroll_templates(offers, templates, self.pipeline.kind, result, partly=True)
+        faces = ready_to_store(self.crops, gallery.keeps_thumbnails)
+        templates, result = gallery.pipeline.encode(self.crops), Enrolment(refused=[*self.refused])
+        return gallery.enroll_templates(faces, templates, self.pipeline.kind, result, partly=True)

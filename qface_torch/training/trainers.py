@@ -36,7 +36,7 @@ class PrivateCheckpoints(TorchCheckpointIO):
         contents = io.BytesIO()
         torch.save(checkpoint, contents)
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        replace_file(Path(path), [contents.getvalue()])
+        replace_file(Path(path), contents.getvalue())
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..basics.errors import QFaceError, require
-from ..basics.new_files import write_private
+from ..basics.files import OWNER_ONLY, replace_file
 from ..data.drawing import Label, draw
 from .footage import Footage, Frame
 from .tracks import Track
@@ -78,7 +78,7 @@ class Annotator:
         self._encode(picture)
 
     def _open(self, width: int, height: int) -> None:
-        write_private(self.path, b"")
+        replace_file(self.path, mode=OWNER_ONLY)
         self.container = av.open(f"file:{self.path}", "w", options=self.options)
         self.video = self.container.add_stream("libx264", self.rate, ENCODER)
         codec = self.video.codec_context

@@ -66,7 +66,7 @@ class Attendance:
         """Write the rows as CSV, whole or not at all."""
         text = io.StringIO()
         write_csv(text, COLUMNS + (CLOCK_COLUMNS if self.began else ()), self.rows())
-        replace_file(Path(path), [text.getvalue().encode()])
+        replace_file(Path(path), text.getvalue().encode())
 
     def _time_of_day(self, seconds: float | None) -> str | None:
         if seconds is None or self.began is None:

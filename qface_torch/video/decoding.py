@@ -33,7 +33,8 @@ def open_file(path: Path) -> Footage:
     require(not path.is_dir(), f"{path}: is a folder, not a video")
     require(
         path.suffix.lower() not in PHOTO_SUFFIXES - {".gif"},
-        f"{path}: is a photo, not a video; use `qface identify`",
+        f"{path}: is a photo, not a video",
+        "is_photo",
     )
     require(os.access(path, os.R_OK), f"{path}: Permission denied")
     try:

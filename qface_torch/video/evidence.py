@@ -34,7 +34,7 @@ class Scored(NamedTuple):
     person: str | None
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     """The outcome of one try, and the ``shots`` that it rests on."""
 
     person: str | None
@@ -64,8 +64,8 @@ class Tries(NamedTuple):
         return tries, (MAIN_SHARE if main else 1 - MAIN_SHARE) / (count * (count + 1))
 
 
-class Evidence:
-    """The latest shots of one face, and the best verdict so far. A name, once given, stands.
+class Pool:
+    """The latest shots of one face, and the best decision so far. A name, once given, stands.
 
     Args:
         alike: the likeness from which two shots may be pooled.
@@ -77,7 +77,7 @@ class Evidence:
         self.alike = alike
         self.tries = tries
         self.recent: deque[Scored] = deque(maxlen=RECENT)
-        self.verdict: Verdict | None = None
+        self.decision: Decision | None = None
         # As of the last main try:
         self._shots_tried: list[Shot] = []
         self._quality_tried = 0.0
@@ -85,7 +85,7 @@ class Evidence:
 
     @property
     def person(self) -> str | None:
-        return self.verdict.person if self.verdict else None
+        return self.decision.person if self.decision else None
 
     @property
     def shots(self) -> list[Shot]:
@@ -98,7 +98,7 @@ class Evidence:
             return
         pooled = self._pooled()
         main = (
-            self.verdict is None
+            self.decision is None
             or scored.shot.quality > CLEARER * self._quality_tried
             or scored.shot.likeness(self._shots_tried) < self.alike
             or age >= OLDER * max(self._age_tried, SOONEST)
@@ -109,9 +109,9 @@ class Evidence:
             self._age_tried = age
         self._try(pooled, main)
 
-    def conclude(self) -> Verdict:
-        """The verdict on a face that has gone, even if it left too few shots for a try."""
-        return self.verdict or self._try(self._pooled(), main=True)
+    def conclude(self) -> Decision:
+        """The decision on a face that has gone, even if it left too few shots for a try."""
+        return self.decision or self._try(self._pooled(), main=True)
 
     def _pooled(self) -> list[Scored]:
         """The newest shot, so that a name is of whoever is there now, and the best like it."""
@@ -119,7 +119,7 @@ class Evidence:
         earlier = [one for one in earlier if one.shot.likeness([newest.shot]) >= self.alike]
         return [newest, *sorted(earlier, key=lambda one: -one.shot.quality)[: POOLED - 1]]
 
-    def _try(self, pooled: list[Scored], main: bool) -> Verdict:
+    def _try(self, pooled: list[Scored], main: bool) -> Decision:
         index = self.snapshot.index
         self.tries, share = self.tries.another(main)
         scores = torch.stack([one.scores for one in pooled]).mean(0)
@@ -127,7 +127,7 @@ class Evidence:
             scores = scores + math.log10(share)
         (person,) = index.decide(scores[None], self.snapshot.threshold)
         score = float(scores.max())
-        if self.verdict is None or score > self.verdict.score:
+        if self.decision is None or score > self.decision.score:
             best_match = index.people[int(scores.argmax())]
-            self.verdict = Verdict(person, best_match, score, [one.shot for one in pooled])
-        return self.verdict
+            self.decision = Decision(person, best_match, score, [one.shot for one in pooled])
+        return self.decision

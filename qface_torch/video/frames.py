@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..basics.errors import QFaceError, warn
+from ..basics.errors import QFaceError, require, warn
 from ..data.images import Picture
 from ..data.samples import Sample
 from ..data.videos import is_video
-from ..gallery.enrolment import NoSingleFace, rivals_of
 from ..recognition.pipeline import Crop, Pipeline
+from ..recognition.subjects import rivals_of
 from .footage import Frame
-from .shots import Continuity, Shot, shots_of
-from .tracking import SEARCH_EVERY, upright_only
+from .shots import Shot, shots_of
+from .tracking import SEARCH_EVERY
 
 EXAMINED = 40  # frames of a clip, at most, evenly spaced
 CHOSEN = 5  # frames to enrol, at most
@@ -26,7 +26,7 @@ DUPLICATE = 0.97  # the likeness from which a frame adds nothing
 PASSING = 0.2  # the share of the frames that someone else may be in, who is only passing
 
 
-class Candidate(NamedTuple):
+class Still(NamedTuple):
     """A frame, its subject, and whether another face there could be the person meant."""
 
     frame: Frame
@@ -53,24 +53,23 @@ def expand_videos(
 
 
 def _chosen(pipeline: Pipeline, clip: Sample, largest: bool) -> list[Sample]:
-    candidates: list[Candidate] = []
+    stills: list[Still] = []
     try:
-        candidates.extend(_candidates(upright_only(pipeline), clip))
+        stills.extend(_stills(pipeline.for_video(), clip))
     except QFaceError as error:
-        if not candidates:
+        if not stills:
             raise
         warn(f"{error}; frames were chosen from what it has")
-    if not candidates:
-        raise NoSingleFace(f"{clip.name}: no face was found")
-    several = NoSingleFace(f"{clip.name}: shows several people; trim it, or use --largest")
+    require(stills, f"{clip.name}: no face was found", "no_face")
+    several = QFaceError(f"{clip.name}: shows several people; trim it", "several_faces")
     if not largest:
-        if np.mean([candidate.rivalled for candidate in candidates]) > PASSING:
+        if np.mean([still.rivalled for still in stills]) > PASSING:
             raise several
-        candidates = [candidate for candidate in candidates if not candidate.rivalled]
-    crops = [candidate.crop for candidate in candidates]
+        stills = [still for still in stills if not still.rivalled]
+    crops = [still.crop for still in stills]
     shots = shots_of(pipeline.model, crops, pipeline.encode(crops))
     likeness = np.array([[shot.likeness([other]) for other in shots] for shot in shots])
-    continuity = Continuity.of(pipeline)
+    continuity = pipeline.model.video_continuity()
     subject, *others = _groups(likeness, continuity.surely)
     for group in others:
         if len(group) > max(1, PASSING * len(shots)) and not largest:
@@ -79,10 +78,10 @@ def _chosen(pipeline: Pipeline, clip: Sample, largest: bool) -> list[Sample]:
                 raise several
             warn(f"{clip.name}: may show several people; the one seen for longest was enrolled")
             break
-    return [_sample(clip, candidates[row]) for row in _varied(shots, subject)]
+    return [_sample(clip, stills[row]) for row in _varied(shots, subject)]
 
 
-def _candidates(pipeline: Pipeline, clip: Sample) -> Iterator[Candidate]:
+def _stills(pipeline: Pipeline, clip: Sample) -> Iterator[Still]:
     from .decoding import open_file
 
     footage = open_file(Path(clip.source))  # type: ignore[arg-type]
@@ -95,10 +94,9 @@ def _candidates(pipeline: Pipeline, clip: Sample) -> Iterator[Candidate]:
                 continue
             examined = frame.time
             pixels = frame.pixels()
-            still = replace(clip, source=pixels)
-            crop, others = pipeline.subject(still, Picture(pixels))
+            crop, others = pipeline.subject(replace(clip, source=pixels), Picture(pixels))
             if crop is not None:
-                yield Candidate(frame, crop, bool(rivals_of(crop, others)) and not clip.box)
+                yield Still(frame, crop, bool(rivals_of(clip, crop, others)))
 
 
 def _groups(likeness: np.ndarray, surely: float) -> list[np.ndarray]:
@@ -133,6 +131,6 @@ def _varied(shots: Sequence[Shot], rows: Iterable[int]) -> list[int]:
     return sorted(chosen)
 
 
-def _sample(clip: Sample, candidate: Candidate) -> Sample:
-    name = f"{clip.name}#t={candidate.frame.time:.2f}"
-    return replace(clip, source=candidate.frame.pixels(), name=name, box=candidate.crop.box)
+def _sample(clip: Sample, still: Still) -> Sample:
+    name = f"{clip.name}#t={still.frame.time:.2f}"
+    return replace(clip, source=still.frame.pixels(), name=name, box=still.crop.box)

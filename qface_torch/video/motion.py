@@ -9,15 +9,16 @@ from ..detection.warps import Similarity
 PATCH = 32  # pixels across a face while it is followed
 REACH = 12  # of those pixels, that it may move from one frame to the next
 BLUR = 1.0  # of a patch, so that a shift by half a pixel hardly counts as change
-DRIFT = 0.25  # 1 − correlation with the patch last vouched for, at which a face needs a new look
-JOLT = 0.03  # 1 − correlation of consecutive patches that may be another face, if it is also
-SURPRISE = 4.0  # this many times what this face usually changes by,
-LEAP = 0.12  # and the change that may be another face, however restless this one is
+# A patch's change is 1 − its correlation with an earlier one. The face needs a new shot after:
+DRIFT = 0.25  # this change since the last shot;
+CERTAIN_CHANGE = 0.12  # this change in one frame;
+SUDDEN_CHANGE = 0.03  # or this change in one frame, if that is also
+TIMES_USUAL = 4.0  # this many times what the face usually changes by
 MEMORY = 0.8  # of the usual change, from one frame to the next
 THUMBNAIL = (64, 48)
-STIR = 6  # grey levels by which a thumbnail's pixel must change for anything to have moved
-CHANGED = 24  # grey levels by which a pixel must change to count toward a cut
-CUT = 0.3  # the share of pixels that a cut changes
+MOTION_LEVELS = 6  # grey levels by which a thumbnail's pixel must change for anything to have moved
+CUT_LEVELS = 24  # grey levels by which a pixel must change to count toward a cut
+CUT_SHARE = 0.3  # the share of pixels that a cut changes
 
 
 class Follower:
@@ -44,8 +45,8 @@ class Follower:
         patch = around[top : top + PATCH, left : left + PATCH]
         change = 1 - fit
         drift = 1 - _standardised(patch) @ self._first
-        jolted = change > min(LEAP, max(JOLT, SURPRISE * self._usual))
-        self.steady = bool(self.steady and not jolted and drift < DRIFT)
+        sudden = change > min(CERTAIN_CHANGE, max(SUDDEN_CHANGE, TIMES_USUAL * self._usual))
+        self.steady = bool(self.steady and not sudden and drift < DRIFT)
         step = self.face.size / PATCH
         self.face = self.face.scaled(1, (step * (left - REACH), step * (top - REACH)))
         self._usual += (1 - MEMORY) * (change - self._usual)
@@ -65,19 +66,19 @@ class Follower:
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """A small grey copy of a frame, for ``stirred`` and ``is_cut``."""
+    """A small grey copy of a frame, for ``moved`` and ``is_cut``."""
     sampled = cv2.resize(pixels, (2 * THUMBNAIL[0], 2 * THUMBNAIL[1]))
     return cv2.resize(cv2.cvtColor(sampled, cv2.COLOR_RGB2GRAY), THUMBNAIL)
 
 
-def stirred(before: np.ndarray, after: np.ndarray) -> bool:
+def moved(before: np.ndarray, after: np.ndarray) -> bool:
     """Whether anything moved between two thumbnails."""
-    return bool(cv2.absdiff(before, after).max() > STIR)
+    return bool(cv2.absdiff(before, after).max() > MOTION_LEVELS)
 
 
 def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
     """Whether the thumbnails of consecutive frames are of different scenes."""
-    return bool(np.count_nonzero(cv2.absdiff(before, after) > CHANGED) > CUT * after.size)
+    return bool(np.count_nonzero(cv2.absdiff(before, after) > CUT_LEVELS) > CUT_SHARE * after.size)
 
 
 def _standardised(patch: np.ndarray) -> np.ndarray:

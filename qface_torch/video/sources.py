@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..basics.errors import require
-from ..data.images import MAX_PIXELS, MIN_SIDE, BlankImage, Encoded, read_image
+from ..basics.errors import ignoring, require
+from ..data.images import MAX_PIXELS, MIN_SIDE, FileBytes, read_image
 from ..data.images import Source as Image
 from .footage import Footage, Frame
 from .live import Receiver, open_camera
@@ -42,7 +42,7 @@ def open_source(source: Source, fps: float, reconnect: float, stop: threading.Ev
             return _kept_open(partial(open_url, name), without_secrets(name), reconnect, stop)
         return open_file(Path(name))
     require(
-        isinstance(source, Iterable) and not isinstance(source, Encoded) and not _is_file(source),
+        isinstance(source, Iterable) and not isinstance(source, FileBytes) and not _is_file(source),
         "a video must be a path, a camera's number, a URL or an iterable of frames, "
         f"not {type(source).__name__}",
     )
@@ -74,7 +74,6 @@ def _rgb(image: Any, number: int) -> np.ndarray:
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,):
         require(image.size, f"frame {number}: is empty")
         return np.ascontiguousarray(image)
-    try:
+    with ignoring("blank_image"):  # no fault in a video, which may fade to black
         return read_image(image, MAX_PIXELS, f"frame {number}").pixels
-    except BlankImage:  # no fault in a video, which may fade to black
-        return np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8)
+    return np.zeros((MIN_SIDE, MIN_SIDE, 3), np.uint8)

@@ -12,14 +12,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data.images import Picture
-from ..detection import Face, YuNet
-from ..recognition import Pipeline, Snapshot
+from ..detection import Face
+from ..detection.quality import frontality
+from ..recognition import Snapshot
 from . import motion
 from .appearances import Appearance
-from .evidence import Evidence, Scored, Tries
+from .evidence import Pool, Scored, Tries
 from .footage import Frame
-from .shots import Continuity, frontality, shots_of
-from .tracks import Moment, Track
+from .shots import shots_of
+from .tracks import Moment, Track, TrackState
 
 # Times are in seconds.
 SEARCH_EVERY = 0.19  # just under a fifth, so that rounding never skips a frame
@@ -30,14 +31,7 @@ PATIENCE = 2.0  # for which a hidden face may come back as the same appearance
 PROBATION = 0.25  # for which an unknown face must hold another's place, or it was only a hand
 SAME_PLACE = 0.3  # the overlap of two boxes
 CLEAR_SIZE = 48  # pixels across a face that a better shot is unlikely to name,
-CLEAR_FRONTALITY = 0.5  # if it is also turned this much toward the camera
-
-
-def upright_only(pipeline: Pipeline) -> Pipeline:
-    """``pipeline`` without the search for faces on their side, since frames are upright."""
-    if not isinstance(pipeline.detector, YuNet):
-        return pipeline
-    return pipeline.detecting_with(sideways=False)
+CLEAR_FRONTALITY = 0.6  # if it is also turned this much toward the camera
 
 
 class Tracker:
@@ -50,8 +44,8 @@ class Tracker:
     def __init__(self, snapshot: Snapshot, live: bool) -> None:
         self.snapshot = snapshot
         self.live = live
-        self.pipeline = upright_only(snapshot.pipeline)
-        self.continuity = Continuity.of(snapshot.pipeline, snapshot.index.roster)
+        self.pipeline = snapshot.pipeline.for_video()
+        self.continuity = snapshot.index.model.video_continuity()
         self.tracks: list[Track] = []
         self._answers: list[Appearance] = []
         self._now = Moment(0.0, -1)
@@ -76,7 +70,7 @@ class Tracker:
         """With nobody in view, search only a frame that differs from the last one searched."""
         thumbnail = motion.thumbnail(pixels)
         overdue = self._now.time - self._searched >= SEARCH_STILL
-        if overdue or motion.stirred(self._thumbnail, thumbnail):
+        if overdue or motion.moved(self._thumbnail, thumbnail):
             self._thumbnail = thumbnail
             self._cut = False
             self._search(pixels)
@@ -99,7 +93,7 @@ class Tracker:
             if self._cut:  # whoever is not in the new scene has gone, and is not just hidden
                 self._close([track for track in self.tracks if track not in self._in_view()])
             self._cut = False
-        self._close([track for track in self.tracks if now.time - track.vouched.time > PATIENCE])
+        self._close([track for track in self.tracks if now.time - track.verified.time > PATIENCE])
 
     def _in_a_hurry(self) -> bool:
         """Whether a face waits for its answer, or another may have just taken a face's place."""
@@ -109,7 +103,7 @@ class Tracker:
 
     def _in_view(self) -> list[Track]:
         """The tracks of which the last search took a shot."""
-        return [track for track in self.tracks if track.vouched.time >= self._searched]
+        return [track for track in self.tracks if track.verified.time >= self._searched]
 
     def _search(self, pixels: np.ndarray) -> None:
         self._searched = self._now.time
@@ -133,8 +127,8 @@ class Tracker:
         crossed = any(
             face.overlap(other.follower.face) > 0 for other in self.tracks if other is not track
         )
-        recent = self._now.time - track.vouched.time < SHOOT_EVERY
-        answered = track.evidence.verdict is not None and track.rival is None
+        recent = self._now.time - track.verified.time < SHOOT_EVERY
+        answered = track.pool.decision is not None and track.incumbent is None
         return track.follower.steady and recent and answered and not crossed
 
     def _shoot(self, picture: Picture, faces: Sequence[Face]) -> list[Scored]:
@@ -148,12 +142,7 @@ class Tracker:
     def _assign(self, pixels: np.ndarray, shots: list[Scored], tracks: list[Track]) -> None:
         """Give each shot to the track that it surely shows, or else to a new one."""
         pairs = [
-            (
-                track.rival is None,
-                claim + track.follower.overlap(shot.shot.crop.face),
-                n,
-                track,
-            )
+            (track.incumbent is None, claim + track.follower.overlap(shot.shot.crop.face), n, track)
             for track in tracks
             for n, shot in enumerate(shots)
             if (claim := track.claim(shot, self.continuity))
@@ -169,27 +158,23 @@ class Tracker:
 
     def _extend(self, track: Track, pixels: np.ndarray, scored: Scored) -> None:
         face = scored.shot.crop.face
-        for challenger in [other for other in self.tracks if other.rival is track]:
-            challenger.rival = None
+        for challenger in self._end_contests(track):
             if challenger.follower.overlap(face) >= SAME_PLACE:  # it was this face all along
                 self.tracks.remove(challenger)
-        was_unknown = track.appearance is not None and track.evidence.person is None
-        track.evidence.add(scored, self._now.time - track.start.time)
-        if was_unknown and track.evidence.person is not None and not self._may_be_renamed(track):
-            track.reach(track.vouched)
+        was_unknown = track.appearance is not None and track.pool.person is None
+        track.pool.add(scored, self._now.time - track.start.time)
+        if was_unknown and track.pool.person is not None and not self._may_be_renamed(track):
+            track.reach(track.verified)
             self._release(track)
-            track.appearance = None  # the name starts a new one
-            track.announced = False
-            track.first = scored.shot
-            track.start = self._now
+            track.restart(scored.shot, self._now)
         track.follower = track.follower.restarted(pixels, face)
-        track.vouched = self._now
+        track.verified = self._now
         track.reach(self._now)
 
     def _may_be_renamed(self, track: Track) -> bool:
         """Whether a name found now holds for all the time in which ``track`` was unknown."""
-        likeness = track.evidence.shots[-1].likeness([track.first])
-        return likeness >= self.continuity.backdates_name and not track.announced
+        likeness = track.pool.shots[-1].likeness([track.first])
+        return likeness >= self.continuity.backdates_name and track.state != TrackState.REPORTED
 
     def _begin(self, pixels: np.ndarray, scored: Scored, missing: list[Track]) -> None:
         face = scored.shot.crop.face
@@ -197,63 +182,73 @@ class Tracker:
         for track in displaced:
             if track.follower.steady:  # the change went unseen, so it may have come at any time
                 track.follower.steady = False
-                track.reach(track.vouched)
+                track.reach(track.verified)
         # A stranger whose track breaks must not start again with a full share of chances.
         spent = [
-            track.evidence.tries
+            track.pool.tries
             for track in missing
-            if track.evidence.person is None
-            and scored.shot.likeness(track.evidence.shots)
+            if track.pool.person is None
+            and scored.shot.likeness(track.pool.shots)
             >= (self.continuity.turned if track in displaced else self.continuity.possibly)
         ]
-        evidence = Evidence(self.snapshot, self.continuity.keeps_name, max(spent, default=Tries()))
-        evidence.add(scored, 0)
-        rival = next((track for track in reversed(displaced) if track.appearance), None)
+        pool = Pool(self.snapshot, self.continuity.keeps_name, max(spent, default=Tries()))
+        pool.add(scored, 0)
+        incumbent = next((track for track in reversed(displaced) if track.appearance), None)
+        state = TrackState.CONTESTED if incumbent else TrackState.TENTATIVE
         now = self._now
         follower = motion.Follower(pixels, face)
-        self.tracks.append(Track(follower, evidence, scored.shot, now, now, now, rival))
+        self.tracks.append(Track(follower, pool, scored.shot, now, now, now, state, incumbent))
 
     def _settle(self, track: Track) -> None:
         """Give ``track`` its answer, if it has earned one."""
-        if track not in self.tracks or track.evidence.verdict is None or track.announced:
+        if (
+            track not in self.tracks
+            or track.pool.decision is None
+            or track.state == TrackState.REPORTED
+        ):
             return
-        if track.rival:
+        if track.incumbent:
             if not self._has_replaced(track):
                 return
-            self._close([track.rival])
+            self._close([track.incumbent])
         appearance = track.answer()
-        face = track.evidence.shots[-1].crop.face
+        face = track.pool.shots[-1].crop.face
         clear = face.size >= CLEAR_SIZE and frontality(face) >= CLEAR_FRONTALITY
         if self.live and (appearance.person is not None or clear):
             self._answers.append(appearance)
-            track.announced = True
+            track.state = TrackState.REPORTED
 
     def _has_replaced(self, track: Track) -> bool:
-        """Whether ``track`` is another face than its rival's, and not that one half hidden."""
-        if track.rival is None or track.evidence.person is not None:
+        """Whether ``track`` is another face than its incumbent's, and not that one half hidden."""
+        if track.incumbent is None or track.pool.person is not None:
             return True
-        likeness = track.first.likeness(track.rival.evidence.shots)
-        alike = likeness >= track.rival.least_likeness(self.continuity)
-        return not alike and track.vouched.time - track.start.time >= PROBATION
+        likeness = track.first.likeness(track.incumbent.pool.shots)
+        alike = likeness >= track.incumbent.least_likeness(self.continuity)
+        return not alike and track.verified.time - track.start.time >= PROBATION
 
     def _close(self, tracks: Sequence[Track]) -> None:
         """End ``tracks``. A face that was glimpsed only once is reported only if it is named."""
-        for track in sorted(tracks, key=lambda track: track.rival is None):
+        for track in sorted(tracks, key=lambda track: track.incumbent is None):
             self.tracks.remove(track)
-            for challenger in self.tracks:
-                if challenger.rival is track:
-                    challenger.rival = None
-            named = track.evidence.conclude().person is not None
+            self._end_contests(track)
+            named = track.pool.conclude().person is not None
             lasted = track.end.time - track.start.time >= PROBATION
             if named or (lasted and self._has_replaced(track)):
                 track.answer()
             self._release(track)
 
+    def _end_contests(self, incumbent: Track) -> list[Track]:
+        """The tracks that had taken the place of ``incumbent``, which now stand on their own."""
+        challengers = [track for track in self.tracks if track.incumbent is incumbent]
+        for track in challengers:
+            track.state, track.incumbent = TrackState.TENTATIVE, None
+        return challengers
+
     def _release(self, track: Track) -> None:
         """End the track's appearance, if it has one."""
         if track.appearance:
             track.appearance.ongoing = False
-            if not track.announced:
+            if track.state != TrackState.REPORTED:
                 self._answers.append(track.appearance)
 
     def _new_answers(self) -> list[Appearance]:

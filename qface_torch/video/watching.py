@@ -7,21 +7,29 @@ from collections.abc import Generator
 from contextlib import ExitStack, closing
 from numbers import Real
 from pathlib import Path
+from typing import Protocol
 
 from ..basics.errors import QFaceError, require, warn
-from ..gallery import Gallery
+from ..basics.files import require_free
 from ..recognition import Snapshot
 from .appearances import Appearance
 from .footage import USUAL_RATE, Footage
-from .outputs import require_free
 from .sources import Source, open_source
 from .tracking import Tracker
 
 RECONNECT = 60.0  # seconds
 
 
+class Watched(Protocol):
+    """What watching needs of a ``Gallery``."""
+
+    def snapshot(
+        self, *, fpir: float | None, threshold: float | None, min_face: int | None
+    ) -> Snapshot: ...
+
+
 def watch(
-    gallery: Gallery,
+    gallery: Watched,
     source: Source,
     *,
     fpir: float | None = None,
@@ -51,6 +59,7 @@ def watch(
 
     Example:
         >>> import numpy as np
+        >>> from qface_torch import Gallery
         >>> from qface_torch.data.orl import orl_faces
         >>> frame = np.pad(orl_faces()[0, 0], 160)
         >>> gallery = Gallery("qface", detect="always")

@@ -12,11 +12,9 @@ from qface_torch import Gallery, QFaceWarning
 from qface_torch.data.images import Picture
 from qface_torch.data.samples import Sample
 from qface_torch.detection import Face, quality
-from qface_torch.gallery.enrolment import Offer
 from qface_torch.matching import neighbours, trials
 from qface_torch.models import Embedding
-from qface_torch.recognition import Crop
-from qface_torch.store.roster import Photo
+from qface_torch.store.faces import FaceRecord, NewFace
 
 pytestmark = pytest.mark.filterwarnings("ignore::qface_torch.QFaceWarning")
 
@@ -25,9 +23,9 @@ def gallery_from(rows):
     """Each row is the name that a vector is filed under, and the number of whose it really is."""
     centres = F.normalize(torch.randn(1000, 128))[[truth for _, truth in rows]]
     vectors = F.normalize(centres + 0.05 * torch.randn(len(rows), 128))
-    photos = [Photo(name, f"{row}.jpg", f"{row:015x}") for row, (name, _) in enumerate(rows)]
+    photos = [FaceRecord(name, f"{row}.jpg", f"{row:015x}") for row, (name, _) in enumerate(rows)]
     gallery = Gallery(Embedding(16, 16, pool="mean"))
-    gallery.enroll_templates([Offer(photo, (photo.digest,)) for photo in photos], vectors)
+    gallery.enroll_templates(list(map(NewFace, photos)), vectors)
     return gallery
 
 
@@ -117,7 +115,7 @@ def test_a_dark_face_is_found_though_its_crop_is_brightened(weights, orl):
 @pytest.mark.parametrize("side", [0.2, 1, 2])
 def test_a_speck_of_a_box_is_judged_too(side):
     picture = Picture(np.full((50, 50, 3), 200, np.uint8))
-    assert quality.flaws_in(picture, Face(5, 5, side, side)) == ""
+    assert not quality.is_dark(picture, Face(5, 5, side, side))
 
 
 def test_ordinary_photos_pass_and_poor_ones_do_not_flood(orl):
@@ -130,10 +128,8 @@ def test_ordinary_photos_pass_and_poor_ones_do_not_flood(orl):
 
 
 def test_a_profile_is_a_flaw_unless_its_view_was_stated():
-    pixels = torch.randint(255, (3, 112, 112), dtype=torch.uint8)
-
-    def crop(eyes):
+    def flaws(eyes, posed):
         landmarks = ((40, 50), (40 + eyes, 50), (30, 70), (42, 90), (38 + eyes, 90))
-        return Crop(Face(0, 0, 90, 90, landmarks=landmarks), pixels, (112, 112))
+        return quality.flaws_of(Face(0, 0, 90, 90, landmarks=landmarks), False, 1.0, posed)
 
-    assert quality.flaws_of([crop(36), crop(9), crop(9)], ["", "", "90"]) == ["", "turned", ""]
+    assert [flaws(36, False), flaws(9, False), flaws(9, True)] == ["", "turned", ""]

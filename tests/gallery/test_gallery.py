@@ -34,7 +34,8 @@ def test_removing_a_person_leaves_nothing_of_theirs(orl, gallery_of, tmp_path):
     traces = [
         b"Secret",
         gallery.photos[-1].digest.encode(),
-        gallery.model.templates[-1].numpy().tobytes(),
+        gallery.model.templates[-1].numpy().tobytes()[-500:],
+        gallery.thumbnail(gallery.photos[-1].id),
     ]
     assert all(trace in file.read_bytes() for trace in traces)
     gallery.remove("Secret")
@@ -43,7 +44,8 @@ def test_removing_a_person_leaves_nothing_of_theirs(orl, gallery_of, tmp_path):
     for person in gallery.people:
         gallery.remove(person)
     gallery.save(file)
-    assert file.stat().st_size < 4000
+    Gallery("qface").save(new := tmp_path / "new.qface")
+    assert file.stat().st_size == new.stat().st_size
     emptied = Gallery.load(file)
     emptied.enroll("new", list(orl[0, :5]))
     assert emptied.identify(orl[0, 5])[0].best_match == "new"
@@ -101,3 +103,33 @@ def test_a_manifest_may_not_enrol_its_own_probe(folder_of):
     )
     with pytest.raises(QFaceError, match="same photo"):
         Gallery("qface").enroll_all(file)
+
+
+def test_numpys_numbers_are_numbers_and_fpir_can_be_set(orl, gallery_of, tmp_path):
+    gallery = gallery_of([0, 1], fpir=np.float32(0.125), min_face=np.int64(30))
+    (match,) = gallery.identify(orl[0, 7], fpir=np.float16(0.5), min_face=np.uint8(40))
+    assert (gallery.fpir, match.threshold) == (0.125, pytest.approx(np.log10(2)))
+    gallery.threshold = np.float32(1)
+    assert gallery.fpir is None
+    gallery.fpir = np.float64(0.001)
+    gallery.save(tmp_path / "a.qface")
+    assert Gallery.load(tmp_path / "a.qface").identify(orl[0, 7])[0].threshold == 3
+    with pytest.raises(QFaceError, match="fpir must be"):
+        gallery.fpir = 5
+    with pytest.raises(AttributeError):
+        gallery.min_face = 20
+
+
+def test_fpir_replaces_a_threshold_on_the_raw_scale_too(gallery_of):
+    raw, usual = gallery_of(range(4), 2, calibrate=False), gallery_of(range(4), 2)
+    raw.threshold = 0.1
+    raw.fit()
+    raw.fpir = 0.001
+    assert raw.threshold == pytest.approx(usual.index.calibration.raw_score(3))
+
+
+def test_a_score_at_the_threshold_is_not_enough(orl, gallery_of):
+    gallery = gallery_of([0, 1])
+    score = gallery.identify(orl[0, 7])[0].score
+    limits = score, np.nextafter(score, -np.inf)
+    assert [gallery.identify(orl[0, 7], threshold=t)[0].person for t in limits] == [None, "p00"]

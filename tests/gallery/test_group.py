@@ -13,12 +13,11 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from qface_torch import Gallery, QFaceWarning, group
 from qface_torch.cli import sheets
 from qface_torch.cli.folders import folder_names
-from qface_torch.gallery.comparer import Comparer
 from qface_torch.matching import linkage as joining
 from qface_torch.matching.calibration import Calibration
 from qface_torch.matching.clustering import cluster
+from qface_torch.matching.pairs import PairScorer
 from qface_torch.models import Embedding
-from qface_torch.recognition.choices import new_pipeline
 
 PEOPLE = {1: (0, 2, 5), 5: (3, 4), 20: (0,)}  # ORL's people and their photos
 
@@ -36,7 +35,7 @@ def vectors(people, cosine=0.7):
 
 @pytest.fixture(scope="module")
 def by_cosine():
-    return Comparer(new_pipeline(Embedding(16, 16)), Calibration(0.17, 0.11 / np.log(10)))
+    return PairScorer(Embedding(16, 16), Calibration(0.17, 0.11 / np.log(10)))
 
 
 @pytest.fixture

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from qface_torch import Gallery
+from qface_torch.gallery import archive, state
 from qface_torch.matching.index import Index
 from qface_torch.recognition import Pipeline
-from qface_torch.store import archive, storage
+from qface_torch.store import storage
+from qface_torch.store.records import Records
 
 WAIT = 60
 
@@ -53,7 +55,7 @@ def test_a_long_question_keeps_the_people_that_it_began_with(orl, gallery_of):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(Pipeline, "encode"), (Index, "calibrate"), (Index, "build")]
+    ("owner", "step"), [(Pipeline, "encode"), (Index, "calibrate"), (state, "calibrate")]
 )
 def test_changes_do_not_reach_a_question_in_flight(owner, step, orl, gallery_of, hold):
     gallery = gallery_of(range(1, 6))
@@ -74,7 +76,7 @@ def test_two_enrolments_that_overlap_both_take_effect(orl, gallery_of, hold):
     assert best(gallery, orl, range(3)) == ["slow", "quick", "p02"]
 
 
-@pytest.mark.parametrize(("owner", "step"), [(archive, "pack_photos"), (storage, "write")])
+@pytest.mark.parametrize(("owner", "step"), [(archive, "pack"), (storage, "write")])
 def test_a_save_holds_one_state_whatever_is_enrolled_meanwhile(
     owner, step, orl, gallery_of, hold, tmp_path
 ):
@@ -103,3 +105,17 @@ def test_a_second_writer_waits_for_the_first_and_keeps_its_work(orl, gallery_of,
     finish()
     second.join(WAIT)
     assert Gallery.load(file).people == ["first", "p00", "second"]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda g, orl: g.enroll("quick", orl[1, 0]), lambda g, _: g.rename("p02", "quick")]
+)
+def test_no_change_slips_in_while_an_enrolment_is_being_recorded(change, orl, gallery_of, hold):
+    gallery = gallery_of([2], photos=1)
+    finish = hold(Records, "adding", lambda: gallery.enroll("slow", orl[0, 0]))
+    other = threading.Thread(target=change, args=(gallery, orl))
+    other.start()
+    other.join(0.3)
+    finish()
+    other.join(WAIT)
+    assert {"slow", "quick"} <= set(gallery.people)

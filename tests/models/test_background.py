@@ -15,7 +15,7 @@ from qface_torch.basics.errors import PoorPhotoWarning
 from qface_torch.data.samples import Sample
 from qface_torch.detection import LandmarkAligner
 from qface_torch.detection.landmarks import tight_face
-from qface_torch.gallery.comparer import Comparer
+from qface_torch.gallery.comparer import comparer_for
 from qface_torch.nn import background
 
 
@@ -117,8 +117,8 @@ def test_a_face_too_like_others_is_said_to_be(weights, orl, monkeypatch):
 def test_a_tuned_sface_lends_its_crowding_and_its_shift_to_pairs(weights, gallery_of):
     tuned = models.SFace(stranger_shift=0.1)
     tuned.features.vector_norm.bias.data += 1e-3
-    plain = Comparer.of("sface")
-    like = Comparer.of(like=gallery_of([0], photos=1, model=tuned))
+    plain = comparer_for("sface").scorer
+    like = comparer_for(like=gallery_of([0], photos=1, model=tuned)).scorer
     assert like.calibration.raw_score(2) == pytest.approx(plain.calibration.raw_score(2) + 0.1)
     pair = crowded_vectors(2)
     raw = replace(like, calibration=None).between(*pair)

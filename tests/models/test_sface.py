@@ -16,6 +16,7 @@ from qface_torch.detection import Face, LandmarkAligner, YuNet
 from qface_torch.detection.yunet.graph import scan
 from qface_torch.nn import onnx_graphs
 from qface_torch.nn import weights as published
+from qface_torch.store.faces import FaceRecord, NewFace
 
 
 @pytest.fixture
@@ -223,3 +224,21 @@ def test_leaving_photos_out_of_a_mean_is_refitting_without_them():
                     F.cosine_similarity(templates[row], kept.sum(0), 0) if len(kept) else -torch.inf
                 )
                 assert score.item() == pytest.approx(float(direct), abs=1e-5)
+
+
+@pytest.mark.parametrize(("people", "reach"), [(1, 0.39), (4, 0.44), (15, 0.47), (30, 0.49)])
+def test_a_small_gallery_of_unlike_people_still_refuses_a_look_alike(people, reach, weights):
+    """One stranger in a hundred has that ``reach`` on the sets whose people are most alike."""
+    axes = torch.eye(128)
+    gallery = Gallery("sface")
+    faces = [NewFace(FaceRecord(f"p{n:02}", "", f"{n:024x}")) for n in range(people)]
+    gallery.enroll_templates(faces, axes[:people])
+    cosines = torch.tensor([[reach - 0.01], [reach + 0.03]])
+    probes = cosines * axes[0] + (1 - cosines**2).sqrt() * axes[-1]
+    assert gallery.index.decide(gallery.index.scores(probes), gallery.threshold) == [None, "p00"]
+
+
+def test_another_network_is_not_given_sfaces_numbers_for_video(weights):
+    ours = models.SFace().video_continuity()
+    for other in models.Embedding(aligned=True), models.SFace(features=torch.nn.Flatten()):
+        assert all(a > b for a, b in zip(other.video_continuity(), ours, strict=True))

@@ -151,7 +151,7 @@ def test_a_hub_that_cannot_be_had_leaves_the_qface_model(state, hub, point_at, m
             point_at(deaf.getsockname()[1])
         else:
             hub.troubles = repeat(state)
-        with pytest.warns(QFaceWarning, match="qface download") as warned:
+        with pytest.warns(QFaceWarning, match="QFACE_WEIGHTS") as warned:
             assert type(Gallery().model) is QFace
     assert len(warned) == 1
 

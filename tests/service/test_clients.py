@@ -133,7 +133,7 @@ def ask_while_busy(file, monkeypatch, first, others, meanwhile=lambda: None):
     monkeypatch.setattr(Pipeline, "crops", held_crops)
     monkeypatch.setattr(Pipeline, "encode", counted_encode)
     answers = asyncio.run(ask())
-    return [rows[0]["person"] if isinstance(rows, list) else rows.cause for rows in answers], sizes
+    return [rows[0]["person"] if isinstance(rows, list) else rows.code for rows in answers], sizes
 
 
 def test_a_batch_gives_each_photo_its_own_answer(file, orl, png, monkeypatch):

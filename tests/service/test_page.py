@@ -111,6 +111,22 @@ def test_name_rename_and_remove_by_keyboard_on_a_phone(visit, new_file, orl, sce
     assert Gallery.load(new_file).people == []
 
 
+def test_findings_that_arrive_under_a_dialog_do_not_take_its_button_away(visit, file):
+    page, held = visit(file), []
+    page.route("**/api/check*", lambda route: held.append(route))
+    page.reload()
+    page.get_by_role("button", name="Remove p01").press("Enter")
+    while not held:
+        page.wait_for_timeout(10)
+    with page.expect_response("**/api/check*") as answer:
+        held[0].continue_()
+    answer.value.finished()
+    page.wait_for_timeout(100)  # in which the page would draw its list again
+    page.keyboard.press("Enter")  # the focus starts on Cancel
+    expect(page.get_by_text("nothing to fix").first).to_be_visible()
+    expect(page.get_by_role("button", name="Remove p01")).to_be_focused()
+
+
 def test_the_camera_names_a_face_that_was_clicked(visit, new_file):
     page = visit(new_file)
     page.get_by_role("button", name="Turn on camera").click()

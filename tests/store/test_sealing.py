@@ -1,4 +1,6 @@
+import copy
 import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -35,7 +37,7 @@ def test_each_failure_has_its_own_line_and_nothing_is_overwritten(file, gallery_
         sound[:n] + bytes([sound[n] ^ 1]) + sound[n + 1 :] for n in (2, 10, 900, len(sound) - 1)
     ]
     for message, data, key in [
-        ("is sealed; give its key", sound, None),
+        ("is sealed, and needs its key", sound, None),
         ("the key is wrong", sound, "second"),
         *(("is damaged", data, "first") for data in (*changed, sound[:40])),
     ]:
@@ -75,7 +77,7 @@ def test_an_interrupted_rekey_loses_nothing_and_writes_no_clear_text(file, monke
     monkeypatch.setattr(os, "fsync", killed)
     with pytest.raises(KeyboardInterrupt):
         rekey(file, "first", "second")
-    assert [b"qface_format" in data for data in partials] == [False]
+    assert [b"p00" in data or b"SQLite" in data for data in partials] == [False]
     assert Gallery.load(file, key="first").people == ["p00", "p01"]
 
 
@@ -105,3 +107,17 @@ def test_a_gallery_is_never_taken_as_a_new_key(sealed, file, qface, monkeypatch)
     with pytest.raises(QFaceError, match="gallery's own contents"):
         Gallery("qface", key=file)
     assert file.read_bytes() == before
+
+
+def test_a_pickle_has_no_key_and_is_never_saved_in_the_clear(file, tmp_path):
+    gallery = Gallery.load(file, key="first")
+    data = pickle.dumps(gallery)
+    assert b"first" not in data
+    twin = pickle.loads(data)
+    assert twin.photos == gallery.photos
+    with pytest.raises(QFaceError, match="needs its key"):
+        twin.save(tmp_path / "b.qface")
+    twin.save(tmp_path / "b.qface", key="first")
+    copy.deepcopy(gallery).save(tmp_path / "c.qface")
+    for name in "bc":
+        assert Gallery.load(tmp_path / f"{name}.qface", key="first").photos == gallery.photos

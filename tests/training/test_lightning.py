@@ -17,7 +17,6 @@ from qface_torch.training import EpisodeData, Episodes, EpisodeTraining, train_e
 from qface_torch.training.episodes import drift
 from qface_torch.training.groups import parameter_groups
 from qface_torch.training.hardware import Hardware
-from qface_torch.training.strangers import record_stranger_shift
 
 ROOT = Path(__file__).parents[2]
 PEOPLE = ["dataset=folder", "dataset.root=people", "output_dir=run"]
@@ -209,7 +208,7 @@ def test_a_tuned_sface_keeps_its_prior_only_as_far_as_strangers_were_measured(we
     faces = crops(orl, model, 4)
     labels = torch.arange(4)
     assert model.fit(torch.eye(4, 128), labels).prior() is None
-    record_stranger_shift(model, EpisodeData(*faces, model=model).val_dataloader())
+    model.after_training(EpisodeData(*faces, model=model).val_dataloader())
     floor = models.SFace().fit(torch.eye(4, 128), labels).prior().floor
     assert model.prior().floor == pytest.approx(floor + model.stranger_shift)
     assert model.stranger_shift > 0.4
@@ -226,7 +225,7 @@ def test_the_guides_own_trainer_ends_in_a_gallery(folder_of, tmp_path, monkeypat
     gallery = Gallery.load("team.qface")
     assert gallery.identify(orl[1, 8])[0].best_match == "x"
     assert flat(gallery.model).equal(flat(scope["module"].model))
-    assert len(gallery.trained_on) == 15
+    assert len(set(gallery.trained_on[:, 0])) == 15
 
 
 def test_a_users_checkpoint_holds_no_face_and_the_ffnn_comes_back(orl, tmp_path):

@@ -45,7 +45,7 @@ def test_a_cut_off_file_gives_what_it_has_and_then_an_error(team, shot, film, tm
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.mp4", "not a video"), ("a.txt", "video"), ("a.jpg", "use `qface identify`")],
+    [("a.mp4", "not a video"), ("a.txt", "video"), ("a.jpg", "is a photo")],
 )
 def test_what_is_no_video_is_refused(team, tmp_path, name, message):
     (tmp_path / name).write_text("Some words.\n" * 500)

@@ -7,7 +7,7 @@ import torch
 
 from qface_torch import Gallery, QFaceError
 from qface_torch.recognition import Pipeline
-from qface_torch.video.evidence import Evidence, Scored, Tries
+from qface_torch.video.evidence import Pool, Scored, Tries
 from qface_torch.video.shots import Shot
 
 STRANGER = 30
@@ -99,7 +99,7 @@ def test_a_face_that_stays_is_no_likelier_to_be_named_than_a_photo(team):
     snapshot = team.snapshot(fpir=0.1)
     named = 0
     for _ in range(50):
-        evidence = Evidence(snapshot, 0.5, Tries())
+        evidence = Pool(snapshot, 0.5, Tries())
         scores = torch.full((30, len(team.people)), -9.0)
         scores[:, 0] = torch.from_numpy(random.exponential(1 / math.log(10), 30))
         for second, row in enumerate(scores):

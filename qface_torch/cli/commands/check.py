@@ -2,16 +2,14 @@
 
 import json
 from collections import Counter
-from typing import TYPE_CHECKING
 
 from ...basics.text import printable
 from ...console import say, track
+from ...gallery.checking import Report, check
 from .. import options
+from ..advice import REMEDIES
 from ..options import Arguments, Commands
 from ..output import count, print_rows
-
-if TYPE_CHECKING:
-    from ...gallery.checking import Report
 
 COLUMNS = ("kind", "person", "photo", "other", "message", "advice")
 TABLE = ("kind", "message", "advice")
@@ -30,10 +28,12 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: Arguments) -> int:
-    from ...gallery.checking import check
-
     gallery = options.load_gallery(arguments)
     report = check(gallery.snapshot(fpir=arguments.fpir, threshold=arguments.threshold), track)
+    for place, finding in enumerate(report.findings):
+        if remedy := REMEDIES.get(finding.kind):
+            advice = f"{finding.advice.removesuffix('.')} with `{remedy}`."
+            report.findings[place] = finding._replace(advice=advice)
     if arguments.format == "json":
         _print_json(report)
     elif arguments.format == "csv":
@@ -44,12 +44,12 @@ def run(arguments: Arguments) -> int:
     return 0
 
 
-def _print_json(report: "Report") -> None:
+def _print_json(report: Report) -> None:
     findings = [finding._asdict() for finding in report.findings]
     print(json.dumps(vars(report) | {"findings": findings}, indent=1))
 
 
-def _print_table(report: "Report", whole: bool) -> None:
+def _print_table(report: Report, whole: bool) -> None:
     counts: Counter[str] = Counter()
     rows = []
     for finding in report.findings:
@@ -64,7 +64,7 @@ def _print_table(report: "Report", whole: bool) -> None:
     print(printable(_verdict(report)))
 
 
-def _verdict(report: "Report") -> str:
+def _verdict(report: Report) -> str:
     found = count(len(report.findings), "finding") if report.findings else "Nothing to mend"
     text = f"{found} in {count(report.photos, 'photo')} of {count(report.people, 'person')}. "
     if report.named is None:

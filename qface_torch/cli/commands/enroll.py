@@ -10,11 +10,12 @@ from ...data.samples import Sample
 from ...data.sources import samples_in
 from ...detection import DETECTORS, kind_for
 from ...gallery import Gallery
-from ...gallery.enrolment import Enrolment
-from ...matching.calibration import threshold_for
+from ...matching.thresholds import OperatingPoint
 from ...recognition.choices import choose_model
+from ...recognition.subjects import training_rows
 from ...store import specs, storage
 from .. import options
+from ..advice import complain
 from ..options import Arguments, Commands
 from ..output import KINDS, count, summary
 
@@ -30,6 +31,7 @@ def register(commands: Commands) -> None:
     add("--fpir", type=float, help="the share of strangers that may get a name (default 0.01)")
     add("--like", type=Path, metavar="FILE", help="use the model, as trained, of this .qface file")
     options.add_model(parser)
+    options.add_thumbnails(parser)
     options.add_min_face(parser)
 
 
@@ -37,7 +39,7 @@ def run(arguments: Arguments) -> int:
     require(not (arguments.like and arguments.model), "give --like or --model, not both")
     samples = _samples(arguments)
     file = arguments.gallery
-    with storage.locked(file):
+    with storage.writing(file):
         require_writable(file)  # now, rather than after all the work
         new = None if file.exists() else new_gallery(arguments)
         with Gallery.editing(file, new, **options.load_options(arguments)) as gallery:
@@ -45,9 +47,11 @@ def run(arguments: Arguments) -> int:
                 require_same_settings(gallery, arguments)
             undecided = new is not None or gallery.kind is None
             gallery.progress = track
-            result = _enrol(gallery, samples, arguments)
+            result = gallery.enroll_samples(
+                samples, largest=arguments.largest, partly=True, min_face=arguments.min_face
+            )
             for error in result.refused:
-                say(f"error: {error}")
+                complain(error)
     if undecided and result.added and gallery.pipeline.model.alignment == "head":
         say(KINDS[str(gallery.kind)])
     if result.added or result.already:
@@ -60,13 +64,7 @@ def _samples(arguments: Arguments) -> list[Sample]:
     if arguments.person is not None:
         return options.photos_of(arguments.photos, person_name(arguments.person))
     require("-" not in arguments.photos, "say whose photo standard input is with --person")
-    return [sample for path in arguments.photos for sample in samples_in(Path(path))]
-
-
-def _enrol(gallery: Gallery, samples: list[Sample], arguments: Arguments) -> Enrolment:
-    return gallery.enroll_samples(
-        samples, largest=arguments.largest, partly=True, min_face=arguments.min_face
-    )
+    return [sample for path in arguments.photos for sample in training_rows(samples_in(Path(path)))]
 
 
 def new_gallery(arguments: Arguments) -> Gallery:
@@ -74,6 +72,7 @@ def new_gallery(arguments: Arguments) -> Gallery:
         "detect": arguments.detect,
         "min_face": arguments.min_face,
         "key": arguments.key_file,
+        "thumbnails": not arguments.no_thumbnails,
     }
     if arguments.fpir is not None:
         settings["fpir"] = arguments.fpir
@@ -99,8 +98,9 @@ def require_same_settings(gallery: Gallery, arguments: Arguments) -> None:
         "--model": model and specs.identity(choose_model(model)) != specs.identity(pipeline.model),
         "--detector": arguments.detector
         and type(pipeline.detector) is not DETECTORS[arguments.detector],
-        "--fpir": fpir is not None and threshold_for(fpir) != gallery.threshold,
+        "--fpir": fpir is not None and OperatingPoint(fpir).score() != gallery.threshold,
         "--like": arguments.like,
+        "--no-thumbnails": arguments.no_thumbnails and gallery.keeps_thumbnails,
     }.items():
         require(
             not differs, f"{arguments.gallery}: {option} was settled when this gallery was made"

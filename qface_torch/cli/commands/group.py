@@ -8,9 +8,10 @@ from ...basics.errors import require
 from ...console import say, track
 from ...data.samples import Sample
 from ...gallery import Gallery
-from ...gallery.comparer import Comparer
+from ...gallery.comparer import comparer_for
 from ...gallery.grouping import Pile, sort_pile
 from .. import options
+from ..advice import complain
 from ..options import Arguments, Commands
 from ..output import Row, count, print_rows
 
@@ -46,13 +47,13 @@ def run(arguments: Arguments) -> int:
         require_sheet(arguments.sheet)
     samples = _samples(arguments)
     gallery: Gallery | None = arguments.gallery and options.load_gallery(arguments)
-    comparer = Comparer.of(
+    comparer = comparer_for(
         arguments.model, gallery, arguments.detect, arguments.detector, arguments.min_face
     )
     known = gallery.snapshot() if gallery else None
     pile = sort_pile(samples, comparer, known, arguments.fpir, arguments.threshold, track)
     for error in pile.refused:
-        say(f"error: {error}")
+        complain(error)
     print_rows(_rows(pile, arguments.format), arguments.format, COLUMNS)
     say(_summary(pile))
     if arguments.sheet and pile.groups:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...basics.errors import QFaceError, require
-from ...console import say, track
-from ...gallery import names
+from ...console import track
 from ...recognition.answers import CLAIM, COLUMNS, REASONS, REMARKS, Row, rows_for
 from .. import options
+from ..advice import complain
 from ..options import Arguments, Commands
 from ..output import print_rows
 
@@ -49,7 +49,7 @@ def run(arguments: Arguments) -> int:
         fpir=arguments.fpir, threshold=arguments.threshold, min_face=arguments.min_face
     )
     claim = arguments.person
-    claim = None if claim is None else names.enrolled(snapshot.index.roster, claim)
+    claim = None if claim is None else snapshot.records.enrolled(claim)
     samples = options.photos_of(arguments.photos)
     if arguments.annotate:
         arguments.annotate.mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ def run(arguments: Arguments) -> int:
         answers = zip(samples, snapshot.identify(samples, arguments.top, claim), strict=True)
         for sample, answer in track(answers, "identifying", len(samples)):
             if isinstance(answer, QFaceError):
-                say(f"error: {answer}")
+                complain(answer)
                 statuses.add(arguments.trouble)
             else:
                 if claim is not None and not any(match.person for match in answer):

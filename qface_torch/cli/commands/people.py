@@ -42,7 +42,7 @@ def register(commands: Commands) -> None:
 def list_people(arguments: Arguments) -> int:
     gallery = options.load_gallery(arguments)
     columns = ["person", "photo", "id"] if arguments.photos else ["person", "photos"]
-    print_rows(people_rows(gallery.photos, arguments.photos), arguments.format, columns)
+    print_rows(people_rows(gallery.records, arguments.photos), arguments.format, columns)
     if arguments.format == "table":
         model = type(gallery.pipeline.model).__name__
         say(f"{summary(gallery)} Its model is {model}. {KINDS.get(gallery.kind or '', '')}")
@@ -51,9 +51,11 @@ def list_people(arguments: Arguments) -> int:
 
 def remove(arguments: Arguments) -> int:
     with Gallery.editing(arguments.gallery, **options.load_options(arguments)) as gallery:
-        before = set(gallery.photos)
+        person = gallery.records.enrolled(arguments.person)
+        before = set(gallery.records.faces_of(person))
         removed = gallery.remove(arguments.person, arguments.photo)
-    which = f" ({printable((before - set(gallery.photos)).pop().name)})" if arguments.photo else ""
+    gone = before.difference(gallery.records.faces_of(person))
+    which = f" ({printable(gone.pop().name)})" if arguments.photo else ""
     print(f"Removed {count(removed, 'photo')}{which}. {summary(gallery)}")
     return 0
 

@@ -11,9 +11,8 @@ import torch
 from ...basics.errors import require
 from ...basics.runtime import MOST_WORKERS
 from ...console import say
-from ...detection import CallableDetector
 from ...gallery import Gallery
-from ...matching.calibration import require_sound_choice
+from ...matching.thresholds import OperatingPoint
 from ...store import storage
 from .. import options
 from ..options import Arguments, Commands
@@ -34,6 +33,7 @@ def register(commands: Commands) -> None:
     add("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
     add("--port", type=int, default=8000, help="0 takes any free port (default 8000)")
     options.add_model(parser)
+    options.add_thumbnails(parser)
     options.add_threshold(parser)
     options.add_min_face(parser)
     parser.epilog = (
@@ -52,7 +52,7 @@ def run(arguments: Arguments) -> int:
     require(given != "", f"{TOKEN_VARIABLE} is empty; unset it to have a token made")
     token = given or secrets.token_hex(TOKEN_BYTES)
     require_token(token)
-    require_sound_choice(arguments.fpir, arguments.threshold)  # now, not at every request
+    OperatingPoint(arguments.fpir, arguments.threshold)  # a bad one fails before a file is made
     settings = Arguments(**vars(arguments) | NOT_FOR_THE_FILE)
     defaults = Question(1, arguments.fpir, arguments.threshold, arguments.min_face)
     with listen(arguments.host, arguments.port) as listener:
@@ -81,14 +81,14 @@ def _begin_if_absent(settings: Arguments) -> None:
     """Saved at once, so that other copies and commands find the same model."""
     file = settings.gallery
     if not file.exists():
-        with storage.locked(file):
+        with storage.writing(file):
             if not file.exists():
                 new_gallery(settings).save(file)
 
 
 def _share_cores(gallery: Gallery) -> int:
     """How many workers to have. A core for each answers more photos than all cores for one."""
-    if isinstance(gallery.detector, CallableDetector):  # which may not be safe among threads
+    if not gallery.detector.thread_safe:
         return 1
     cores = torch.get_num_threads()
     workers = min(cores, MOST_WORKERS)

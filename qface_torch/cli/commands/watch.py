@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...basics.errors import QFaceError, require
+from ...basics.files import require_free
 from ...basics.text import printable
 from ...console import say, track
 from .. import options
@@ -118,7 +119,6 @@ class _Log:
 
 def _require_safe_paths(arguments: Arguments) -> None:
     from ...video.annotating import require_video_name
-    from ...video.outputs import require_free
 
     # Said without the argument itself, which may hold a password.
     require(

@@ -4,7 +4,7 @@ import math
 
 from .haar import WINDOW, Cascade
 from .views import Pyramid
-from .votes import Candidate
+from .votes import Cluster
 
 EYE_CASCADE = Cascade("eye")
 FACE_WIDTH = 90  # pixels across a face while its eyes are sought
@@ -15,7 +15,7 @@ EYE_SPACING = (0.3, 0.55)  # in widths of the face
 EYE_SLOPE = (0.1, 0.6)
 
 
-def levelled(picture: Pyramid, face: Candidate) -> Candidate:
+def levelled(picture: Pyramid, face: Cluster) -> Cluster:
     """``face`` with the tilt of its eyes, if a plausible pair is found."""
     view = picture.view((face.x, face.y), (face.size, face.size), FACE_WIDTH / face.size, face.tilt)
     upper = view.pixels[: round(UPPER_PART * FACE_WIDTH)]

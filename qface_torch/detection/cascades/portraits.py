@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .looks import DENSE_WINDOW, NO_VOTES, OVERHANG, Look, scan
+from .scans import DENSE_WINDOW, NO_VOTES, OVERHANG, Variant, scan
 from .views import Pyramid
 
 # In shorter sides of the picture.
@@ -28,8 +28,8 @@ class Part(NamedTuple):
     top: int
     octaves: list[float]
 
-    def scan(self, looks: Iterable[Look]) -> np.ndarray:
-        """The votes of ``looks``, in the pixels of the whole picture."""
+    def scan(self, variants: Iterable[Variant]) -> np.ndarray:
+        """The votes of ``variants``, in the pixels of the whole picture."""
         margin = round(OVERHANG * DENSE_WINDOW)
         votes = [NO_VOTES]
         for least in self.octaves:
@@ -38,7 +38,7 @@ class Part(NamedTuple):
             height, width = small.shape
             centre = ((width + 1) / 2, (height + 1) / 2)
             extent = (width + 2 * margin, height + 2 * margin)
-            found = scan(Pyramid(small), centre, extent, (DENSE_WINDOW, 2 * DENSE_WINDOW), looks)
+            found = scan(Pyramid(small), centre, extent, (DENSE_WINDOW, 2 * DENSE_WINDOW), variants)
             found = found[np.lexsort(found.T)]  # which settles ties when they are pooled
             votes.append(found / (zoom, zoom, zoom, 1) + (self.left, self.top, 0, 0))
         return np.concatenate(votes)

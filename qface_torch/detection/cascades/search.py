@@ -1,7 +1,7 @@
 """The search of one picture for upright faces.
 
-A *sweep* of the whole picture gives hints. A *glance* at a hint, dense but with one look, gives a
-glimpse. A *study* of a glimpse, with several looks, gives a candidate, which is a face if it has
+A *sweep* of the whole picture gives hints. A *glance* at a hint, dense but of one variant, gives a
+glimpse. A *study* of a glimpse, in several variants, gives a candidate, which is a face if it has
 votes enough.
 """
 
@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .looks import FRONTAL, LIFTED, NODDING, PROFILES, TILTED, Look, scan, sweep
 from .portraits import LARGEST, portrait_parts
+from .scans import FRONTAL, LIFTED, NODDING, PROFILES, TILTED, Variant, scan, sweep
 from .views import Pyramid
-from .votes import Candidate, agree, distinct, pool, pool_all
+from .votes import Cluster, agree, distinct, pool, pool_all
 
 SWEEP_STEP = math.sqrt(2)  # from one size to the next, so each sweep costs half of the last
 
 # Widths of a face, over the picture's shorter side.
 CLOSE_UP = 0.39  # the scan of a portrait gets all the votes for a face this large
 PORTRAIT = 0.3  # and some for one this large
-LARGE = 1 / 4  # few windows are this large, so they get every look and seldom pass by chance
+LARGE = 1 / 4  # few windows are this large, so they get every variant and seldom pass by chance
 MEDIUM = 1 / 7  # from here up, profiles are always sought
 
 # The votes that a face needs.
@@ -58,9 +58,9 @@ class Search:
         first = smallest * math.sqrt(SWEEP_STEP)  # a sweep sees half a step to either side
         count = math.ceil(math.log(LARGEST * self.picture.shorter / first, SWEEP_STEP))
         self._sizes = [first * SWEEP_STEP**step for step in reversed(range(count))]
-        self._candidates: list[Candidate] = []
-        self._known = np.empty((0, 3))  # the centres and sizes that need no further look
-        self._swept: set[tuple[float, Look]] = set()
+        self._candidates: list[Cluster] = []
+        self._known = np.empty((0, 3))  # the centres and sizes that need no further scan
+        self._swept: set[tuple[float, Variant]] = set()
         self._studied_as_portrait = False
 
     @property
@@ -68,7 +68,7 @@ class Search:
         """The votes of the best candidate."""
         return max((candidate.votes for candidate in self._candidates), default=0)
 
-    def faces(self) -> list[Candidate]:
+    def faces(self) -> list[Cluster]:
         """The candidates that have votes enough, most first. This drops ears and collars."""
         convincing = [c.size for c in self._candidates if c.votes >= CONVINCING]
         if_large = min(max(self.most_votes / 2, LIKELY), SURE)
@@ -90,48 +90,50 @@ class Search:
             self._study_as_portrait()
 
     def thoroughly(self) -> None:
-        """Use every look at the sizes where someone was found, or at all sizes if nobody was."""
+        """Use every variant at the sizes where someone was found, or at all sizes if nobody was."""
         found = [face.size for face in self.faces()]
         occupied = [size for size in self._sizes if _near_any(size, found)]
         self._follow(PROFILES + TILTED, occupied or self._sizes)
 
     def promise(self, least: float) -> int:
         """The most votes of a glimpse from ``least`` pixels wide: a cheap sign of a face."""
-        sizes = {look: self._sizes_from(least) for look in FRONTAL}
-        sizes |= {look: self._sizes_from(max(least, self._large)) for look in PROFILES}
-        glimpses = (glimpse for look in sizes for glimpse in self._glimpses(look, sizes[look]))
+        sizes = {variant: self._sizes_from(least) for variant in FRONTAL}
+        sizes |= {variant: self._sizes_from(max(least, self._large)) for variant in PROFILES}
+        glimpses = (
+            glimpse for variant in sizes for glimpse in self._glimpses(variant, sizes[variant])
+        )
         return max((glimpse.votes for glimpse in glimpses), default=0)
 
-    def _follow(self, looks: Sequence[Look], sizes: Sequence[float]) -> None:
-        """Study what each look glimpses, at those of ``sizes`` where it has not yet been used."""
-        for look in looks:
-            new = [size for size in sizes if (size, look) not in self._swept]
-            self._swept.update((size, look) for size in new)
-            for glimpse in self._glimpses(look, new):
+    def _follow(self, variants: Sequence[Variant], sizes: Sequence[float]) -> None:
+        """Study what each variant glimpses, at those of ``sizes`` where it is not yet used."""
+        for variant in variants:
+            new = [size for size in sizes if (size, variant) not in self._swept]
+            self._swept.update((size, variant) for size in new)
+            for glimpse in self._glimpses(variant, new):
                 if glimpse.size >= self._portrait:
                     self._study_as_portrait()
                 if not self._is_known(glimpse):
                     self._study(glimpse)
 
-    def _glimpses(self, look: Look, sizes: Sequence[float]) -> Iterator[Candidate]:
+    def _glimpses(self, variant: Variant, sizes: Sequence[float]) -> Iterator[Cluster]:
         """Glance at each group of hints, largest first, unless it is on a face found by then."""
-        hints = sweep(self.picture, sizes, look)
+        hints = sweep(self.picture, sizes, variant)
         while len(hints):
             group = agree(hints[0], hints)
-            hint = Candidate.mean(hints[group])
+            hint = Cluster.mean(hints[group])
             hints = hints[~group]
-            if not self._is_known(hint) and (glimpse := self._glance(hint, look)):
+            if not self._is_known(hint) and (glimpse := self._glance(hint, variant)):
                 yield glimpse
 
-    def _glance(self, hint: Candidate, look: Look) -> Candidate | None:
+    def _glance(self, hint: Cluster, variant: Variant) -> Cluster | None:
         """A hint is rough, so a glance is made again to centre a study, unless of a portrait."""
-        glimpse = pool(self._scan(hint, GLANCE, [look]))
+        glimpse = pool(self._scan(hint, GLANCE, [variant]))
         if glimpse and glimpse.size < self._portrait:
-            glimpse = pool(self._scan(glimpse, GLANCE, [look]))
+            glimpse = pool(self._scan(glimpse, GLANCE, [variant]))
         return glimpse if glimpse and glimpse.votes >= POSSIBLE else None
 
-    def _study(self, glimpse: Candidate) -> None:
-        """Pool the votes of the upright looks, with those of others if they leave a doubt."""
+    def _study(self, glimpse: Cluster) -> None:
+        """Pool the votes of the upright variants, with those of others if they leave a doubt."""
         votes = self._scan(glimpse, STUDY, FRONTAL + PROFILES)
         if not pool_all(votes, CONVINCING):
             votes = np.concatenate([votes, self._scan(glimpse, STUDY, TILTED + LIFTED)])
@@ -154,28 +156,28 @@ class Search:
                 if not self._is_known(candidate) or candidate.size >= self._close_up:
                     self._admit(self._recentred(candidate))
 
-    def _recentred(self, candidate: Candidate) -> Candidate:
+    def _recentred(self, candidate: Cluster) -> Cluster:
         """``candidate`` as a scan around it places it, if that is convincing."""
         if candidate.size >= self._close_up or candidate.votes < LIKELY:
             return candidate
-        closer = pool(self._scan(candidate, STUDY, (Look(tilt=candidate.tilt), *PROFILES)))
+        closer = pool(self._scan(candidate, STUDY, (Variant(tilt=candidate.tilt), *PROFILES)))
         return closer if closer and closer.votes >= CONVINCING else candidate
 
-    def _scan(self, at: Candidate, reach: Reach, looks: Iterable[Look]) -> np.ndarray:
+    def _scan(self, at: Cluster, reach: Reach, variants: Iterable[Variant]) -> np.ndarray:
         votes = []
-        for look in looks:
-            side, least, most = (look.width * at.size * widths for widths in reach)
-            votes.append(scan(self.picture, (at.x, at.y), (side, side), (least, most), [look]))
+        for variant in variants:
+            side, least, most = (variant.width * at.size * widths for widths in reach)
+            votes.append(scan(self.picture, (at.x, at.y), (side, side), (least, most), [variant]))
         return np.concatenate(votes)
 
-    def _admit(self, candidate: Candidate) -> None:
+    def _admit(self, candidate: Cluster) -> None:
         large = candidate.size >= self._large
         if candidate.votes >= (POSSIBLE if large else SURE):
             self._candidates.append(candidate)
         if candidate.votes >= (LIKELY if large else SURE):
             self._known = np.vstack([self._known, candidate[:3]])
 
-    def _is_known(self, place: Candidate) -> bool:
+    def _is_known(self, place: Cluster) -> bool:
         return bool(place.covers(self._known).any())
 
     def _sizes_from(self, least: float) -> list[float]:

@@ -15,7 +15,7 @@ FRINGE = 0.3
 EVEN_ODDS = 6  # the votes at which confidence is a half
 
 
-class Candidate(NamedTuple):
+class Cluster(NamedTuple):
     """The mean of ``votes`` windows that agree: its centre, width and clockwise tilt."""
 
     x: float
@@ -51,15 +51,15 @@ def agree(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (apart < SAME_PLACE * larger) & (larger < SAME_SIZE * smaller)
 
 
-def pool(votes: np.ndarray) -> Candidate | None:
+def pool(votes: np.ndarray) -> Cluster | None:
     """The largest group of ``votes`` that agree with one of them. They come from one small part."""
     if not len(votes):
         return None
     agreeing = agree(votes[:, None], votes)
-    return Candidate.mean(votes[agreeing[agreeing.sum(1).argmax()]])
+    return Cluster.mean(votes[agreeing[agreeing.sum(1).argmax()]])
 
 
-def pool_all(votes: np.ndarray, least: int) -> list[Candidate]:
+def pool_all(votes: np.ndarray, least: int) -> list[Cluster]:
     """Every group of at least that many votes. Each takes with it the votes that it covers."""
     candidates = []
     while (candidate := pool(votes)) and candidate.votes >= least:
@@ -68,7 +68,7 @@ def pool_all(votes: np.ndarray, least: int) -> list[Candidate]:
     return candidates
 
 
-def distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+def distinct(candidates: Iterable[Cluster]) -> list[Cluster]:
     """Those that no candidate with more votes covers, most votes first."""
     ranked = sorted(candidates, key=lambda candidate: -candidate.votes)
     windows = np.array(ranked)

@@ -1,6 +1,7 @@
 """The learned detector: a coarse pass of YuNet, then a close look at each face that it proposes."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -8,9 +9,8 @@ import numpy as np
 from ...nn import weights
 from ...nn.stage import Fraction
 from ..exposure import brightened
-from ..faces import Detector, Face
+from ..faces import SAME_FACE, Detector, Face
 from . import views
-from .graph import SAME_FACE
 from .views import SURE
 
 SMALLEST = 24  # pixels, in a picture of up to
@@ -46,6 +46,7 @@ class YuNet(Detector):
     sha256: str = weights.YUNET.sha256
 
     resolution = 16.0  # at 12 it misses soft faces that fall between its cells
+    upright_settings: ClassVar = {"sideways": False}
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,12 +8,11 @@ import cv2
 import numpy as np
 
 from ...nn import onnx_graphs, weights
-from ..faces import Face
+from ..faces import SAME_FACE, Face
 
 STRIDES = (8, 16, 32)
 HEADS = ("cls", "obj", "bbox", "kps")
 OUTPUTS = [f"{head}_{stride}" for stride in STRIDES for head in HEADS]
-SAME_FACE = 0.3  # the overlap from which the less confident of two boxes is dropped
 
 
 def scan(pixels: np.ndarray, threshold: float) -> list[Face]:
@@ -50,9 +49,9 @@ def _session(process: int) -> Any:
     model = onnx_graphs.parse(weights.contents(weights.YUNET))
     onnx_graphs.dequantise(model)
     graph = model.graph
-    for axis, name in (2, "height"), (3, "width"):
-        graph.input[0].type.tensor_type.shape.dim[axis].dim_param = name
+    for axis in 2, 3:
+        graph.input[0].type.tensor_type.shape.dim[axis].Clear()
     for output in graph.output:
-        output.type.tensor_type.shape.dim[1].dim_param = f"cells_of_{output.name}"
+        output.type.tensor_type.shape.dim[1].Clear()
     del graph.value_info[:]
     return onnx_graphs.session(model, threads=1)  # pictures share the cores better than layers do

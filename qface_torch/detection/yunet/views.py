@@ -8,7 +8,7 @@ import numpy as np
 
 from ..exposure import brightened, brightness
 from ..faces import Face
-from ..landmarks import eye_span
+from ..quality import frontality
 from ..warps import Similarity
 from .graph import SAME_FACE, scan
 
@@ -105,7 +105,7 @@ def look_twice(pixels: np.ndarray, proposal: Face, threshold: float) -> Face | N
 def steadied(pixels: np.ndarray, face: Face) -> Face:
     """``face`` as it is or, if turned or unsure, with the mean of several looks' landmarks."""
     unsure = (face.confidence or 0) < SURE and face.size >= DETAILED
-    if eye_span(face) >= TURNED and not unsure:
+    if frontality(face) >= TURNED and not unsure:
         return face
     looks = [face, *(close_look(pixels, face, GLIMPSE, look) for look in FURTHER)]
     mean = np.mean(np.array([seen.landmarks for seen in looks if seen]), 0)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...basics.errors import QFaceError
-from ...data.images import BlankImage
+from ...basics.errors import QFaceError, ignoring
 from ...data.samples import Sample
 from ...gallery import Gallery
 from .pages import Page
@@ -67,7 +66,7 @@ def _pictures(
     result: Result, outcome: Outcome, probe: Sample
 ) -> Iterator[tuple[str, list[np.ndarray]]]:
     if outcome.score is None:
-        with suppress(BlankImage):
+        with ignoring("blank_image"):
             yield "the whole photo", [probe.read().pixels]
         return
     yield "probe", list(_crops(result, [probe]))
@@ -91,12 +90,8 @@ def _crops(result: Result, samples: Iterable[Sample]) -> Iterator[np.ndarray]:
 
 def _on_disk(gallery: Gallery, person: str | None) -> Iterator[Sample]:
     """The photos of ``person`` that are still where, and what, they were when enrolled."""
-    for photo in gallery.photos:
-        sample = Sample(Path(photo.name), photo.person, photo.name)
+    for photo in gallery.records.faces_of(person or ""):
+        sample = Sample(Path(photo.name), photo.person, photo.name, box=photo.box)
         with suppress(QFaceError):
-            if (
-                photo.person == person
-                and os.path.isfile(photo.name)
-                and photo.digest in sample.digests()
-            ):
+            if os.path.isfile(photo.name) and photo.digest in sample.digests():
                 yield sample

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from ...basics.new_files import write_private
+from ...basics.files import OWNER_ONLY, replace_file
 from ...basics.text import printable
 from . import plots
 from .tables import Estimate, Rows, percent
@@ -101,7 +101,7 @@ class Page:
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f"<title>{self._title}</title><style>{STYLE}</style>"
         )
-        write_private(file, "\n".join([head, *self._parts, "</html>"]).encode())
+        replace_file(file, "\n".join([head, *self._parts, "</html>"]).encode(), mode=OWNER_ONLY)
 
 
 def _text(value: Any) -> str:

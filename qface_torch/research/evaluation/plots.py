@@ -11,7 +11,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from ...basics.new_files import write_private
+from ...basics.files import OWNER_ONLY, replace_file
 from ...basics.text import printable
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -83,6 +83,6 @@ def save(figure: Figure, file: Path) -> None:
     """Write ``figure`` in the format that ``file`` names. One that shows photos is kept private."""
     data = render(figure, file.suffix[1:])
     if any(axes.images for axes in figure.axes):
-        write_private(file, data)
+        replace_file(file, data, mode=OWNER_ONLY)
     else:
         file.write_bytes(data)

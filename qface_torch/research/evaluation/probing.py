@@ -1,20 +1,18 @@
 """Showing a protocol's probes to a gallery."""
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 
-import torch
 from torch import Tensor
 
-from ...basics.errors import QFaceError
-from ...data.images import BlankImage, Picture
+from ...basics.errors import QFaceError, ignoring
 from ...data.samples import Sample
-from ...data.sources import require_not_enrolled
 from ...gallery import Gallery
-from ...gallery.enrolment import require_one_owner
-from ...recognition import Crop, Pipeline
-from ...store.roster import Photo
+from ...recognition import Crop, Snapshot
+from ...recognition.pipeline import Encoded
+from ...recognition.subjects import new_face, require_held_out
+from ...store.faces import FaceRecord, by_digest, require_one_owner
 from .scores import Outcome
 
 
@@ -23,59 +21,56 @@ def probe(
 ) -> tuple[list[list[Outcome]], float]:
     """The outcomes of each batch, and the seconds spent between decoded pixels and answers.
 
-    Under ``holdout``, a probe that the gallery has enrolled is refused.
+    Under ``holdout``, a face that is enrolled, or is also a probe of someone else, is refused.
     """
     snapshot = gallery.snapshot()
-    pipeline, index, threshold = snapshot.pipeline, snapshot.index, snapshot.threshold
-    enrolled = {photo.digest: photo.name for photo in index.roster.photos}
-    seen: dict[str, Photo] = {}
-    outcomes, seconds = [], 0.0
+    index, threshold = snapshot.index, snapshot.threshold
+    enrolled = by_digest(gallery.photos if holdout else ())
+    probed: dict[str, list[FaceRecord]] = defaultdict(list)
+    outcomes: list[list[Outcome]] = []
+    seconds = 0.0
     for batch in batches:
-        pictures: dict[int, Picture] = {}
-        for place, sample in enumerate(batch):
-            with suppress(BlankImage):
-                pictures[place] = pipeline.read(sample)
-                if holdout:
-                    _require_unseen(sample, pictures[place], enrolled, seen)
-        start = time.perf_counter()
-        crops = _subjects(pipeline, batch, pictures)
-        with torch.inference_mode():
-            scores = index.scores(pipeline.encode(list(crops.values())))
-        answers = index.decide(scores, threshold)
-        seconds += time.perf_counter() - start
-        found = dict(zip(crops, zip(scores, answers, strict=True), strict=True))
-        labels = [index.roster.people.find(sample.person) for sample in batch]
-        outcomes.append(
-            [
-                _outcome(sample, repeat, threshold, index.people, labels[place], found.get(place))
-                for place, sample in enumerate(batch)
-            ]
-        )
+        answers, spent = _answered(snapshot, batch, holdout)
+        seconds += spent
+        outcomes.append([])
+        for sample, crops, _, results in answers:
+            if face := next((crop.new for crop in crops), None):
+                require_held_out(face.record, face.copies(enrolled))
+                require_one_owner(face.record, face.copies(probed))
+                probed[face.record.digest].append(face.record)
+            label, found = index.label_of(sample.person), next(iter(results), None)
+            outcomes[-1].append(_outcome(sample, repeat, threshold, index.people, label, found))
     return outcomes, seconds
 
 
-def _subjects(
-    pipeline: Pipeline, batch: Sequence[Sample], pictures: dict[int, Picture]
-) -> dict[int, Crop]:
-    """The crop of each probe that shows a face, by its place in the batch."""
-    found = pipeline.map(lambda i: pipeline.subject(batch[i], pictures[i])[0], list(pictures))
-    crops = {}
-    for place, crop in zip(pictures, found, strict=True):
-        if isinstance(crop, QFaceError):
-            raise crop
-        if crop is not None:
-            crops[place] = crop
-    return crops
+def _answered(
+    snapshot: Snapshot, batch: Sequence[Sample], recorded: bool
+) -> tuple[list[Encoded], float]:
+    """Each probe's face, if it shows one, with its scores and its name; and the seconds taken."""
+    pipeline, index, aliases = snapshot.pipeline, snapshot.index, snapshot.records.lacks_boxes
+    read = {}
+    for sample in batch:
+        with ignoring("blank_image"):
+            picture = pipeline.read(sample)
+            read[id(sample)] = picture, sample.digests(picture, aliases) if recorded else ()
 
+    def subject(sample: Sample) -> list[Crop]:
+        picture, digests = read.get(id(sample), (None, ()))
+        crop, others = pipeline.subject(sample, picture) if picture else (None, [])
+        if crop and digests:
+            crop = crop._replace(new=new_face(sample, digests, crop, others))
+        return [crop] if crop else []
 
-def _require_unseen(
-    sample: Sample, picture: Picture, enrolled: dict[str, str], seen: dict[str, Photo]
-) -> None:
-    digests = sample.digests(picture)
-    require_not_enrolled(sample, digests, enrolled)
-    if sample.box is None:  # a group photo may be a probe of each person in it
-        photo = Photo(sample.person, sample.name, digests[0])
-        require_one_owner(photo, [seen.setdefault(photo.digest, photo)])
+    def scored(crops: list[Crop], templates: Tensor) -> list[tuple[Tensor, str | None]]:
+        scores = index.scores(templates)
+        return list(zip(scores, index.decide(scores, snapshot.threshold), strict=True))
+
+    start, answers = time.perf_counter(), []
+    for answer in pipeline.encode_many(batch, subject, scored):
+        if isinstance(answer, QFaceError):
+            raise answer
+        answers.append(answer)
+    return answers, time.perf_counter() - start
 
 
 def _outcome(

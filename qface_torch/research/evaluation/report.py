@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...matching.calibration import threshold_for
+from ...matching.thresholds import OperatingPoint
 from . import metrics, plots
 from .curves import curves, histograms, save_curves
 from .metrics import Outcomes
@@ -99,7 +99,7 @@ def _show_thresholds(page: Page, outcomes: Outcomes, calibrated: bool) -> None:
     if not scores:
         return
     if calibrated:
-        options = {threshold_for(fpir): f"fpir={fpir:g}" for fpir in ASKED_FPIRS}
+        options = {OperatingPoint(fpir).score(): f"fpir={fpir:g}" for fpir in ASKED_FPIRS}
     else:
         rounded = (float(f"{score:.3g}") for score in np.quantile(scores, RAW_QUANTILES))
         options = {score: f"threshold={score:g}" for score in rounded}

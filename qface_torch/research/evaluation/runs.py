@@ -17,9 +17,9 @@ from ...console import track
 from ...data.samples import Sample
 from ...detection import Aligner, Detect, Detector
 from ...gallery import Gallery
-from ...gallery.enrolment import NoSingleFace
 from ...models import Recogniser
-from ...store.roster import digest_keys
+from ...recognition.subjects import NO_SINGLE_FACE
+from ...store.faces import face_keys
 from ...training.hardware import Hardware
 from ...training.settings import Episodes
 from ..fitting import prepare, require_untrained
@@ -58,7 +58,7 @@ class Trial:
     logs: Path | None = None
     detector: Detector | None = None  # None is the model's own
     aligner: Aligner | None = None
-    trained_on: np.ndarray = field(default_factory=lambda: digest_keys(()))
+    trained_on: np.ndarray = field(default_factory=face_keys)
 
     def run(self, name: str, make_model: Callable[[], Recogniser]) -> Result:
         """Fit a fresh model for each repeat, and test it."""
@@ -78,7 +78,9 @@ class Trial:
         """
         arguments = (gallery, self.samples, self.protocol, self.seed)
         split = (trained_here and original_split(*arguments)) or split_around(*arguments)
-        require_untrained(gallery.trained_on, self._held_out(split, set(gallery.people)))
+        require_untrained(
+            gallery.pipeline, gallery.trained_on, self._held_out(split, set(gallery.people))
+        )
         gallery.to(self.hardware.device)
         return self._result(name, gallery, [self._probe(gallery, split, 0, None)])
 
@@ -130,6 +132,7 @@ class Trial:
             aligner=self.aligner,
             fpir=self.fpir,
             calibrate=self.calibrate,
+            thumbnails=False,
         )
         gallery.trained_on, cut_out = prepare(
             gallery.pipeline,
@@ -148,11 +151,9 @@ class Trial:
         else:
             enrolment = gallery.enroll_samples(enrolled, largest=True, partly=True)
         for error in enrolment.refused:
-            require(isinstance(error, NoSingleFace), str(error))
+            require(error.code in NO_SINGLE_FACE, str(error), error.code)
             warn(f"not enrolled: {error}")
-        require(
-            gallery.photos, "no photo to enrol shows a face; for crops, set dataset.detect=never"
-        )
+        require(gallery.photos, "no photo to enrol shows a face", "no_face")
         if lost := sorted(people.difference(gallery.fit())):
             warn(
                 f"{counted(len(lost), 'person', 'people')} had no photo that could be enrolled, "

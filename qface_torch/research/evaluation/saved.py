@@ -1,14 +1,13 @@
 """Which photos of a data set test a gallery that is already made."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
-from ...basics.errors import warn
-from ...data.images import BlankImage
+from ...basics.errors import ignoring, warn
+from ...basics.text import namesakes
 from ...data.samples import Sample
 from ...gallery import Gallery
-from ...gallery.enrolment import NoSingleFace, enrolment_crop, require_one_owner
-from ...store.roster import Photo
+from ...recognition.subjects import NO_SINGLE_FACE, recorded_subject
+from ...store.faces import FaceRecord, by_digest, require_one_owner
 from ..protocols import Protocol, Split
 from .summary import counted
 
@@ -29,15 +28,14 @@ def split_around(
 
     Enrolled photos are known by their pixels, so they may have been moved or renamed.
     """
-    photos = {photo.digest: photo for photo in gallery.photos}
+    photos = by_digest(gallery.photos)
     enrolled = []
     others = []
     unused = []
     for sample in samples:
         if sample.split == "test" and protocol.name == "holdout":
             others.append(sample)  # if it is enrolled, probing will refuse it
-        elif copies := [photos[d] for d in _digests(gallery, sample) if d in photos]:
-            require_one_owner(Photo(sample.person, sample.name, copies[0].digest), copies)
+        elif _is_enrolled(gallery, sample, photos):
             enrolled.append(sample)
         elif sample.split == "train" and protocol.name == "holdout":
             unused.append(sample)
@@ -53,27 +51,24 @@ def split_around(
     return split
 
 
-def _digests(gallery: Gallery, sample: Sample) -> tuple[str, ...]:
-    """What ``sample`` would be known by, had it been enrolled."""
-    with suppress(BlankImage, NoSingleFace):
-        if sample.box:  # each face of a group photo has its own
-            return enrolment_crop(gallery.pipeline, sample, largest=True)[0].digests
-        return sample.digests()
-    return ()
+def _is_enrolled(gallery: Gallery, sample: Sample, known: dict[str, list[FaceRecord]]) -> bool:
+    """Only a photo that the gallery may hold is searched for its face."""
+    with ignoring("blank_image", *NO_SINGLE_FACE):
+        pipeline = gallery.pipeline
+        may_hold = sample.box or not known.keys().isdisjoint(sample.digests(pipeline.read(sample)))
+        if may_hold and (face := recorded_subject(pipeline, sample).new):
+            require_one_owner(face.record, face.copies(known))
+            return bool(face.copies(known))
+    return False
 
 
 def _warn_of_names(known: Sequence[str], probed: set[str]) -> None:
     """A person whose name is spelt otherwise in the data set would be tested as a stranger."""
     strangers = sorted(probed.difference(known))
-    spellings = {_letters(name): name for name in known}
-    if alike := [name for name in strangers if _letters(name) in spellings]:
+    if alike := [(name, other) for name, other in namesakes(strangers, known) if other in known]:
         warn(
-            f"{alike[0]!r} is tested as a stranger, though the checkpoint knows "
-            f"{spellings[_letters(alike[0])]!r}; a name must be spelt alike in both"
+            f"{alike[0][0]!r} is tested as a stranger, though the checkpoint knows "
+            f"{alike[0][1]!r}; a name must be spelt alike in both"
         )
     elif len(strangers) == len(probed):
         warn("no probe is of a person whom the checkpoint knows, so only strangers are tested")
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold())) or name

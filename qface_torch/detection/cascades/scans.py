@@ -33,7 +33,7 @@ LIFT_SHADOWS = np.round(255 * np.linspace(0, 1, 256) ** 0.5).astype(np.uint8)
 NO_VOTES = np.empty((0, 4))
 
 
-class Look(NamedTuple):
+class Variant(NamedTuple):
     """One way of showing a picture to one cascade. In a profile, ``tilt`` is a nod.
 
     ``lifted`` brightens the shadows, where a bright wall would drown the features of a dark face.
@@ -56,23 +56,23 @@ class Look(NamedTuple):
         return np.column_stack([x, y, size / self.width, tilt])
 
 
-FRONTAL = (Look(),)
-PROFILES = (Look(profile=True), Look(profile=True, mirrored=True))
-TILTED = (Look(tilt=-25), Look(tilt=25))
-LIFTED = (Look(mirrored=True, lifted=True),)
-NODDING = tuple(look._replace(tilt=tilt) for look in PROFILES for tilt in (-15, 15))
+FRONTAL = (Variant(),)
+PROFILES = (Variant(profile=True), Variant(profile=True, mirrored=True))
+TILTED = (Variant(tilt=-25), Variant(tilt=25))
+LIFTED = (Variant(mirrored=True, lifted=True),)
+NODDING = tuple(variant._replace(tilt=tilt) for variant in PROFILES for tilt in (-15, 15))
 
 
-def sweep(picture: Pyramid, sizes: Iterable[float], look: Look) -> np.ndarray:
+def sweep(picture: Pyramid, sizes: Iterable[float], variant: Variant) -> np.ndarray:
     """Hints of faces of about these ``sizes``, from a short cascade at every other position."""
-    cascade = SHORT_PROFILE_CASCADE if look.profile else SHORT_FRONTAL_CASCADE
+    cascade = SHORT_PROFILE_CASCADE if variant.profile else SHORT_FRONTAL_CASCADE
     votes = [NO_VOTES]
     for size in sizes:
-        zoom = WINDOW / (look.width * size)
-        for centre, extent in _tiles(picture, look.width * size, zoom, look.tilt):
-            view = picture.view(centre, extent, zoom, look.tilt, look.mirrored)
+        zoom = WINDOW / (variant.width * size)
+        for centre, extent in _tiles(picture, variant.width * size, zoom, variant.tilt):
+            view = picture.view(centre, extent, zoom, variant.tilt, variant.mirrored)
             windows = cascade.windows(_toned(view, lifted=True), WINDOW, WINDOW)
-            votes.append(look.votes(view, windows))
+            votes.append(variant.votes(view, windows))
     return np.concatenate(votes)
 
 
@@ -81,18 +81,18 @@ def scan(
     centre: Point,
     extent: Point,
     sizes: tuple[float, float],
-    looks: Iterable[Look],
+    variants: Iterable[Variant],
 ) -> np.ndarray:
     """The votes of whole cascades at every position in a part, in windows between ``sizes``."""
     least, most = sizes
     zoom = DENSE_WINDOW / least
     votes = [NO_VOTES]
-    for look in looks:
-        cascade = PROFILE_CASCADE if look.profile else FRONTAL_CASCADE
-        view = picture.view(centre, extent, zoom, look.tilt, look.mirrored)
-        pixels = _toned(view, look.lifted)
+    for variant in variants:
+        cascade = PROFILE_CASCADE if variant.profile else FRONTAL_CASCADE
+        view = picture.view(centre, extent, zoom, variant.tilt, variant.mirrored)
+        pixels = _toned(view, variant.lifted)
         windows = cascade.windows(pixels, DENSE_WINDOW, round(DENSE_WINDOW * most / least))
-        votes.append(look.votes(view, windows))
+        votes.append(variant.votes(view, windows))
     return np.concatenate(votes)
 
 

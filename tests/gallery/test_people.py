@@ -1,22 +1,9 @@
 import copy
 
-import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from qface_torch import Gallery, QFaceError, QFaceWarning
-from qface_torch.store.roster import Numbering
-
-
-@given(st.lists(st.lists(st.text("abc", max_size=2), min_size=1), min_size=1))
-def test_a_numbering_that_grew_is_numpys(additions):
-    numbering = Numbering()
-    for names in additions:
-        numbering = numbering.extended(names)
-    names, numbers = np.unique([name for names in additions for name in names], return_inverse=True)
-    assert (list(numbering.names), numbering.numbers.tolist()) == (names.tolist(), numbers.tolist())
 
 
 def test_copies_that_share_templates_grow_apart(orl, gallery_of):
@@ -33,7 +20,7 @@ def test_renaming_needs_consent_to_join_two_people(orl, gallery_of):
     gallery = gallery_of(range(3))
     gallery.rename("p00", "Zoë")
     assert [gallery.identify(orl[n, 6])[0].best_match for n in range(3)] == ["Zoë", "p01", "p02"]
-    with pytest.raises(QFaceError, match="--join"):
+    with pytest.raises(QFaceError, match="already enrolled"):
         gallery.rename("p01", "Zoë")
     gallery.rename("p01", "Zoë", join=True)
     assert (gallery.people, gallery.identify(orl[1, 6])[0].best_match) == (["Zoë", "p02"], "Zoë")
