@@ -15,9 +15,8 @@ import torch.nn.functional as F
 
 from qface_torch import Gallery, QFaceWarning
 from qface_torch.data.orl import orl_faces
-from qface_torch.data.samples import PhotoFile
 from qface_torch.detection.landmarks import TEMPLATE
-from qface_torch.store.faces import FaceRecord, NewFace
+from qface_torch.store.faces import FaceRecord, NewFace, PhotoFile
 
 from .common import markdown, race
 

@@ -55,6 +55,16 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:LISTED]) + more
 
 
+def counted(number: int, noun: str) -> str:
+    """``number`` with its ``noun``.
+
+    >>> counted(1, "photo"), counted(1260, "known person")
+    ('1 photo', '1,260 known people')
+    """
+    many = noun.replace("person", "people") if noun.endswith("person") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else many}"
+
+
 def printable(text: str) -> str:
     r"""``text`` on one line, with anything that a terminal would obey shown as an escape.
 

@@ -11,7 +11,7 @@ from ..data.images import file_bytes
 from ..data.samples import Sample
 from ..data.sources import samples_of
 from ..detection import DETECTORS
-from ..gallery import Gallery
+from ..gallery import Gallery, Snapshot
 
 Arguments = argparse.Namespace
 Parser = argparse.ArgumentParser
@@ -91,6 +91,11 @@ def load_options(arguments: Arguments) -> dict[str, Any]:
 
 def load_gallery(arguments: Arguments) -> Gallery:
     return Gallery.load(arguments.gallery, **load_options(arguments))
+
+
+def load_snapshot(arguments: Arguments) -> Snapshot:
+    asked = {name: getattr(arguments, name) for name in ("fpir", "threshold", "min_face")}
+    return load_gallery(arguments).snapshot(**asked)
 
 
 def photos_of(names: Iterable[str], person: str = "") -> list[Sample]:

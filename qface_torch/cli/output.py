@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ..basics.text import write_csv
+from ..basics.text import counted, write_csv
 from ..console import print_table
 from ..gallery import Gallery
 from ..recognition.answers import Row
@@ -37,12 +37,8 @@ def print_rows(
         print_table(columns, [[row.get(column, "") for column in columns] for row in flat])
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun if number == 1 else {'person': 'people'}.get(noun, noun + 's')}"
-
-
 def summary(gallery: Gallery) -> str:
-    people, photos = count(len(gallery.people), "person"), count(len(gallery.photos), "photo")
+    people, photos = counted(len(gallery.people), "person"), counted(len(gallery.photos), "photo")
     return f"The gallery has {people} and {photos}."
 
 

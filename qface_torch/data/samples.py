@@ -1,30 +1,17 @@
 """One photo of one person, not yet read."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from ..basics.errors import require
-from .images import DIGEST_LENGTH, DRAFT_SIDE, MAX_PIXELS, Picture, Side, Source, read_image
-from .orientation import time_taken
+from .images import DRAFT_SIDE, MAX_PIXELS, Picture, Side, Source, read_image
 from .videos import is_video
 
 UNNAMED_GROUP = re.compile(r"group-\d{3,}")
-
-
-class PhotoFile(NamedTuple):
-    """A photo's file when it was read. ``modified`` is in nanoseconds; ``taken`` is ISO 8601."""
-
-    path: str
-    size: int
-    modified: int
-    file_hash: str
-    taken: str
 
 
 @dataclass(frozen=True)
@@ -65,16 +52,6 @@ class Sample:
         if not aliases or min(whole.size) < 2 * DRAFT_SIDE:
             return (whole.digest(),)
         return whole.digest(), self.read(frame=whole.frame).digest()
-
-    def file(self, picture: Picture) -> PhotoFile | None:
-        """None unless it is a file on disk. ``picture`` is what was read from it."""
-        if not (isinstance(self.source, str | os.PathLike) and os.path.isfile(self.source)):
-            return None
-        with open(self.source, "rb") as file:
-            status = os.fstat(file.fileno())
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
-        path = os.path.abspath(self.source)
-        return PhotoFile(path, status.st_size, status.st_mtime_ns, digest, time_taken(picture.exif))
 
 
 def unnamed_group(number: int, total: int) -> str:

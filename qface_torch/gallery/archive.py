@@ -4,7 +4,6 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ..basics.errors import QFaceError, require
 from ..basics.runtime import inference
@@ -12,17 +11,14 @@ from ..detection import Aligner
 from ..matching.calibration import Calibration
 from ..matching.index import Index
 from ..matching.thresholds import OperatingPoint
-from ..models import Recogniser
-from ..nn.stage import Stage, clone, forget, plain_settings
+from ..nn.stage import clone, forget, plain_settings
 from ..recognition import Pipeline
 from ..store import fingerprints, specs
 from ..store.database import Contents
 from ..store.faces import joined_keys
-from ..store.supplied import Supplied
+from ..store.supplied import Supplied, tensors_of
 from .state import Learned, State
 
-MODEL = "model."  # begins the name of each tensor of the model's state
-REFERENCES = ("templates", "labels", "views")  # the part of that state which the records hold
 SAME_FRAMING = 1.05  # a ratio of sizes, well within how much a detector's boxes vary
 
 
@@ -47,9 +43,7 @@ def pack(state: State) -> Contents:
         "thumbnails": state.thumbnails,
         "origin": state.origin,
     }
-    elsewhere = _published(model).union(REFERENCES)
-    tensors = {MODEL + k: v for k, v in model.state_dict().items() if k not in elsewhere}
-    tensors["trained_on"] = torch.from_numpy(state.trained_on)
+    tensors = tensors_of(model) | {"trained_on": torch.from_numpy(state.trained_on)}
     if specs.outside_names(model_spec):
         tensors["fingerprint"] = fingerprints.test_template(pipeline.model)
     return Contents(settings, tensors, state.records)
@@ -87,7 +81,7 @@ def require_alike(ours: Pipeline, theirs: Pipeline) -> None:
 
 def _state(contents: Contents, supplied: Supplied) -> State:
     settings, tensors, records = contents
-    fitted = _model(contents, supplied)
+    fitted = supplied.recorded_model(contents)
     model = forget(clone(fitted, [getattr(fitted, name) for name in fitted.fixed_stages]))
     aligner: Any = next(supplied.builds(settings["aligner"]))
     require(isinstance(aligner, Aligner), "is damaged: it names no aligner", "damaged")
@@ -108,36 +102,3 @@ def _state(contents: Contents, supplied: Supplied) -> State:
         detector_assumed=settings["detector_assumed"] and given is None,
         learned=Learned(Index(records.people, fitted, calibration, raw) if ready else None),
     )
-
-
-def _model(contents: Contents, supplied: Supplied) -> Recogniser:
-    """The one model, of those that the user's stages could make, that made these templates."""
-    settings, tensors, records = contents
-    state: dict[str, Tensor] = {
-        k.removeprefix(MODEL): v for k, v in tensors.items() if k.startswith(MODEL)
-    }
-    if settings["learned"]:
-        state |= zip(REFERENCES, records.references_to_fit(), strict=True)
-    for model in supplied.builds(settings["model"]):
-        if not isinstance(model, Recogniser):
-            raise QFaceError("is damaged: it names no model", "damaged")
-        absent, unexpected = model.float().eval().load_state_dict(state, strict=False)
-        misfit = [*(set(absent) - _published(model).union(REFERENCES)), *unexpected]
-        require(not misfit, f"does not fit its model's classes: {', '.join(sorted(misfit))}")
-        recorded = tensors.get("fingerprint")
-        if recorded is None or fingerprints.encodes_alike(model, recorded):
-            return model
-    raise QFaceError(
-        f"was made with another {' or '.join(specs.outside_names(settings['model']))} than the one "
-        "supplied, which gives other templates; supply the one that it was made with"
-    )
-
-
-def _published(model: Recogniser) -> set[str]:
-    """The entries of the model's state that are still as downloaded, and need not be saved."""
-    return {
-        f"{path}.{name}"
-        for path, stage in model.named_modules()
-        if isinstance(stage, Stage) and stage.is_as_published()
-        for name in stage.state_dict()
-    }

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -30,15 +30,15 @@ from ..recognition.choices import DetectorChoice, ModelChoice, choose_detector, 
 from ..recognition.subjects import encode_subjects, training_rows
 from ..store import storage
 from ..store.faces import FaceRecord, NewFace, joined_keys
+from ..store.keeper import Keeper
 from ..store.records import FaceList, Records
 from ..store.sealing import Key, key_from
 from ..store.supplied import Supplied, Supply
+from ..video import Appearance, watch
+from ..video.frames import expand_videos
 from . import archive, checking, findings
 from .enrolment import Enrolment, admitted, faces_from, require_apart
 from .state import Learned, State
-
-if TYPE_CHECKING:
-    from ..video import Appearance
 
 # Up to this many photos, a change is learned before it is saved, so that no reader need do that.
 # Beyond it, learning would be most of the cost of saving, and is little beside that of opening.
@@ -74,7 +74,7 @@ class Gallery:
     """
 
     # So that setting anything else, such as ``min_face``, is an error and not in vain.
-    __slots__ = ("__weakref__", "_key", "_lock", "_receipts", "_sealed", "_state", "progress")
+    __slots__ = ("__weakref__", "_keeper", "_lock", "_state", "progress")
 
     def __init__(
         self,
@@ -89,37 +89,27 @@ class Gallery:
         key: Key | None = None,
         thumbnails: bool = True,
     ) -> None:
-        point, secret = OperatingPoint(fpir), storage.new_key_from(key)
+        point, keeper = OperatingPoint(fpir), Keeper(storage.new_key_from(key))
         pipeline = new_pipeline(model, detect, detector, aligner).looking_for(min_face)
-        self._begin(State(pipeline, point, calibrated=calibrate, thumbnails=thumbnails), secret)
+        self._begin(State(pipeline, point, calibrated=calibrate, thumbnails=thumbnails), keeper)
 
-    def _begin(self, state: State, key: bytes | None, sealed: bool = False) -> None:
+    def _begin(self, state: State, keeper: Keeper) -> Self:
         self._state = state  # never changed, only replaced, and only under the lock
         self._lock = threading.RLock()
-        self._key = key
-        self._sealed = sealed or key is not None
-        self._receipts: dict[Path, storage.Receipt] = {}  # the files as last loaded or saved
+        self._keeper = keeper
         self.progress: Progress = no_progress
-
-    @classmethod
-    def _of(cls, state: State, key: bytes | None, sealed: bool = False) -> Self:
-        self = cls.__new__(cls)
-        self._begin(state, key, sealed)
         return self
 
+    @classmethod
+    def _of(cls, keeper: Keeper, state: State) -> Self:
+        return cls.__new__(cls)._begin(state, keeper)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle has no key. If there was one, :meth:`save` asks for it."""
-        return type(self)._of, (self._state, None, self._sealed)
+        return type(self)._of, (self._keeper, self._state)
 
     def __copy__(self) -> Self:
         """A gallery that starts from this one's state, at no cost, and changes on its own."""
-        receipts = dict(self._receipts)  # first, so that none is of a later state
-        twin = self._of(self._state, self._key, self._sealed)
-        twin._receipts = receipts
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self._of(copy.deepcopy(self._state, memo), self._key, self._sealed)
+        return self._of(copy.copy(self._keeper), self._state)
 
     @property
     def people(self) -> list[str]:
@@ -242,8 +232,6 @@ class Gallery:
         self._state.require_room(len(samples))
         result = Enrolment()
         if any(is_video(sample.source) for sample in samples):
-            from ..video.frames import expand_videos
-
             samples, result.refused = expand_videos(
                 self.pipeline.looking_for(min_face), samples, largest
             )
@@ -320,14 +308,18 @@ class Gallery:
 
         People of the same name are taken for one person only with ``join``.
         """
-        source = other if isinstance(other, Gallery) else self.load_source(other, key=self._key)
+        source = (
+            other if isinstance(other, Gallery) else self.load_source(other, key=self._keeper.key)
+        )
         theirs = source._state
         archive.require_alike(self.pipeline, theirs.pipeline)
         problem = "a sealed gallery cannot go into an unsealed one"
-        require(self._sealed or not source._sealed, problem, "not_sealed")
+        require(self._keeper.sealed or not source._keeper.sealed, problem, "not_sealed")
         records = theirs.records
         ids = records.references["id"]
-        shown = storage.thumbnails(records, ids) if self.keeps_thumbnails else [b""] * len(ids)
+        shown = (
+            source._keeper.thumbnails(records, ids) if self.keeps_thumbnails else [b""] * len(ids)
+        )
         faces = [
             NewFace(r._replace(id=0), t) for r, t in zip(FaceList(records), shown, strict=True)
         ]
@@ -343,7 +335,7 @@ class Gallery:
         records = self.records
         known = isinstance(face, Integral) and face in records.face["id"]
         require(known, f"there is no face with the id {face!r}", "no_such_photo")
-        return storage.thumbnails(records, np.array([face]))[0] or None
+        return self._keeper.thumbnails(records, np.array([face]))[0] or None
 
     def identify(
         self,
@@ -397,13 +389,11 @@ class Gallery:
         snapshot = self.snapshot(fpir=fpir, threshold=threshold, min_face=min_face)
         return snapshot.identify(each_sample(images), top, claim)
 
-    def watch(self, source: Any, **options: Any) -> Iterator["Appearance"]:
+    def watch(self, source: Any, **options: Any) -> Iterator[Appearance]:
         """An answer for each appearance of a face in a video file, a camera or a stream.
 
         ``options`` are those of :func:`qface_torch.video.watch`.
         """
-        from ..video import watch
-
         return watch(self, source, **options)
 
     def check(self) -> checking.Report:
@@ -445,28 +435,18 @@ class Gallery:
             key: for a sealed gallery that was pickled, and so lost it. By default ``QFACE_KEY``.
         """
         file = Path(path)
-        if key is not None or (self._sealed and self._key is None):
-            secret = storage.new_key_from(key)
-            require(
-                secret, f"{file}: not saved: the gallery was sealed, and needs its key", "needs_key"
-            )
-            self._key, self._sealed = secret, True
         with storage.writing(file):  # first, so that of two threads' saves the later is the newer
-            state, known = self._state, self._receipts.get(file.resolve())
-            changed_in_place = known and known.held and len(state.records) > LEARNED_BEFORE_SAVING
-            if len(state.records) and not changed_in_place:
+            state = self._state
+            quickly = len(state.records) > LEARNED_BEFORE_SAVING and self._keeper.changes_in_place(
+                file
+            )
+            if len(state.records) and not quickly:
                 state.index()
-            receipt = storage.write(file, archive.pack(state), self._key, known)
-            self._receipts[receipt.path] = receipt
-        with self._lock:
-            files = self.records.thumbnail_files
-            if files and receipt.held and receipt.path not in files:
-                self._set(records=replace(self.records, thumbnail_files=(receipt.path, *files)))
+            self._keeper.write(file, archive.pack(state), key)
 
     def is_as_in(self, path: PathLike) -> bool:
         """Whether nobody else has changed a file since this gallery was loaded or saved there."""
-        receipt = self._receipts.get(Path(path).resolve())
-        return receipt is not None and receipt.is_current()
+        return self._keeper.is_current(Path(path))
 
     @classmethod
     def load(
@@ -484,31 +464,23 @@ class Gallery:
             detector: your own detector, if it was made with one.
             key: the key of a sealed file. By default ``QFACE_KEY``, if that is set.
         """
-        return cls._open(path, key_from(key), stages, detector)
+        return cls._open(path, Keeper(key_from(key)), Supplied(stages, choose_detector(detector)))
 
     @classmethod
     def load_source(
         cls, path: PathLike, *, stages: Iterable[Supply] = (), key: Key | None = None
     ) -> Self:
         """Open a file to take its model or its people. It need not be sealed, whatever the key."""
-        return cls._open(path, key_from(key) if storage.is_sealed(Path(path)) else None, stages)
+        keeper = Keeper(key_from(key) if storage.is_sealed(Path(path)) else None)
+        return cls._open(path, keeper, Supplied(stages))
 
     @classmethod
-    def _open(
-        cls,
-        path: PathLike,
-        secret: bytes | None,
-        stages: Iterable[Supply],
-        detector: DetectorChoice = None,
-    ) -> Self:
-        contents, receipt = storage.read(Path(path), secret)
+    def _open(cls, path: PathLike, keeper: Keeper, supplied: Supplied) -> Self:
+        contents = keeper.read(Path(path))
         try:
-            state = archive.unpack(contents, Supplied(stages, choose_detector(detector)))
+            return cls._of(keeper, archive.unpack(contents, supplied))
         except QFaceError as error:
             raise error.about(path) from error
-        self = cls._of(state, secret)
-        self._receipts[receipt.path] = receipt
-        return self
 
     @classmethod
     @contextmanager

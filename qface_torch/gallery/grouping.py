@@ -19,6 +19,7 @@ from ..matching.thresholds import OperatingPoint
 from ..recognition import Pipeline, Snapshot
 from ..recognition.choices import DetectorChoice, ModelChoice
 from .comparer import Comparer, GalleryChoice, comparer_for, open_gallery
+from .gallery import Gallery
 
 MAX_FACES = 200_000
 NAMED_AT_ONCE = 256
@@ -106,8 +107,7 @@ def group(
     """
     known = open_gallery(gallery)
     comparer = comparer_for(model, known, detect, detector, min_face)
-    snapshot = None if known is None else known.snapshot()
-    pile = sort_pile(samples_of(images), comparer, snapshot, fpir, threshold, progress)
+    pile = sort_pile(samples_of(images), comparer, known, OperatingPoint(fpir, threshold), progress)
     for error in pile.refused:
         warn(str(error))
     return pile.groups
@@ -116,18 +116,18 @@ def group(
 def sort_pile(
     samples: Sequence[Sample],
     comparer: Comparer,
-    known: Snapshot | None = None,
-    fpir: float | None = None,
-    threshold: float | None = None,
-    progress: Progress = no_progress,
+    gallery: Gallery | None,
+    asked: OperatingPoint,
+    progress: Progress,
 ) -> Pile:
-    """Group the faces of ``samples``. Those whom ``known`` can name take no part in that."""
+    """Group the faces of ``samples``. Those whom ``gallery`` can name take no part in that."""
     from ..matching.clustering import cluster
 
     require(len(samples), "no photos were given to group")
     require(len(samples) <= MAX_FACES, f"at most {MAX_FACES:,} photos are grouped at once")
     pipeline, scorer = comparer
-    limit = scorer.threshold(OperatingPoint(fpir, threshold), pipeline.model.group_threshold)
+    limit = scorer.threshold(asked, pipeline.model.group_threshold)
+    known = gallery and gallery.snapshot()
     if known and pipeline.kind is None:  # faces must be cut out as the enrolled ones were
         pipeline = replace(pipeline, kind=known.pipeline.kind, guessed=known.pipeline.guessed)
     else:

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..models import Recogniser
 from .calibration import Calibration, as_impostors
 from .tails import Estimator, Impostors
-from .trials import Trial, try_rows
+from .trials import Trial, likeliest_misfiled, try_rows
 
 # Scores are calibrated ones.
 CLEAR = 2.0  # from which a photo plainly resembles a person
@@ -44,7 +44,7 @@ def among_new(
     """
     rows, rivals = sampled[sampled >= first], impostors.where((sampled >= first).cpu().numpy())
     new = torch.arange(first, len(model.labels), device=sampled.device)
-    if len(suspects := model.likeliest_misfiled(new[~torch.isin(new, sampled)], SUSPECTS)):
+    if len(suspects := likeliest_misfiled(model, new[~torch.isin(new, sampled)], SUSPECTS)):
         rows = torch.cat([rows, suspects])
         rivals = Impostors.joined([rivals, as_impostors(model, suspects)])
     by_chance = math.log10(max(len(np.unique(rivals.people)), 1))  # the highest of so many

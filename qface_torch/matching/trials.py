@@ -52,7 +52,9 @@ def try_gallery(model: Recogniser, progress: Progress = no_progress) -> list[Tri
     rows = sample = torch.arange(len(model.labels), device=model.labels.device)
     if len(rows) > EVERY_PHOTO:
         sample = sample_rows(model.templates, SAMPLE)
-        rows = torch.cat([sample, _suspects(model).to(sample.device)]).unique()
+        rows = torch.cat(
+            [sample, likeliest_misfiled(model, rows, SUSPECTS), _closest_people(model)]
+        ).unique()
     typical = set(sample.tolist())
     batches = rows.split(max(1, SCORES_AT_ONCE // len(model.labels)))
     return [
@@ -73,16 +75,31 @@ def try_rows(model: Recogniser, rows: Tensor, rivals: Impostors) -> list[Trial]:
     return list(map(Trial, *(column.tolist() for column in columns)))
 
 
-def _suspects(model: Recogniser) -> Tensor:
-    """The photos least like their person's others, and one of each of the closest people."""
-    labels = model.labels.cpu()
-    vectors = torch.cat([model.search_vectors(some) for some in model.templates.split(CHUNK)])
-    sums = vectors.new_zeros(model.people, vectors.shape[1]).index_add_(0, labels, vectors)
-    chunks = zip(vectors.split(CHUNK), labels.split(CHUNK), strict=True)
-    likeness = torch.cat([F.cosine_similarity(v, sums[people] - v) for v, people in chunks])
-    comparable = (labels.bincount()[labels] > 1).nonzero()[:, 0]
-    strays = comparable[likeness[comparable].argsort()[:SUSPECTS]]
+def likeliest_misfiled(model: Recogniser, rows: Tensor, count: int) -> Tensor:
+    """Up to ``count`` of ``rows``: those least like their person's other photos."""
+    if len(rows) <= count:
+        return rows
+    labels, chosen = model.labels.cpu(), rows.cpu()
+    vectors, sums = _vectors(model)
+    likeness = torch.cat(
+        [
+            F.cosine_similarity(vectors[some], sums[labels[some]] - vectors[some])
+            for some in chosen.split(CHUNK)
+        ]
+    )
+    likeness[labels.bincount()[labels[chosen]] == 1] = math.inf  # an only photo cannot stray
+    return rows[likeness.argsort(stable=True)[:count]]
 
-    closest = closest_products(F.normalize(sums)).argsort(descending=True)[:SUSPECTS]
-    first_rows = torch.from_numpy(np.unique(labels.numpy(), return_index=True)[1])
-    return torch.cat([strays, first_rows[closest]])
+
+def _closest_people(model: Recogniser) -> Tensor:
+    """A row of each of those who are most like somebody else."""
+    closest = closest_products(F.normalize(_vectors(model)[1])).argsort(descending=True)[:SUSPECTS]
+    first_rows = np.unique(model.labels.cpu().numpy(), return_index=True)[1]
+    return torch.from_numpy(first_rows)[closest].to(model.labels.device)
+
+
+def _vectors(model: Recogniser) -> tuple[Tensor, Tensor]:
+    """The search vector of each photo, and the sum of each person's."""
+    vectors = torch.cat([model.search_vectors(some) for some in model.templates.split(CHUNK)])
+    sums = vectors.new_zeros(model.people, vectors.shape[1])
+    return vectors, sums.index_add_(0, model.labels.cpu(), vectors)

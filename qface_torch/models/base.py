@@ -190,10 +190,6 @@ class Recogniser(Stage):
         flat = templates.flatten(1).float().cpu()
         return flat if self.scores_by_cosine else F.normalize(flat - flat.mean(0))
 
-    def likeliest_misfiled(self, rows: Tensor, count: int) -> Tensor:
-        """The ``count`` of some enrolled ``rows`` that are most worth scoring in full."""
-        return rows[:count]
-
     def before_calibration(self) -> None:
         """Called on a gallery's own fitted copy, which it may change."""
 

@@ -163,12 +163,6 @@ class QFace(Recogniser):
     def search_vectors(self, templates: Tensor) -> Tensor:
         return self.layout.sketches(templates).cpu()
 
-    def likeliest_misfiled(self, rows: Tensor, count: int) -> Tensor:
-        if len(rows) <= count:
-            return rows
-        strayness = SketchSearch(self.layout, self.templates).strayness(rows, self.labels)
-        return rows[strayness.topk(count).indices]
-
     def _mean_appearances(self) -> Tensor:
         """``(people, D)``."""
         first = self.layout.appearances(self.templates[:1])

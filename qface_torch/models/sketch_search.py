@@ -10,7 +10,6 @@ from .templates import Layout
 
 POOL = 256  # references of a large gallery that get a second look
 CHUNK = 4096  # references turned into floats at a time
-PROBES_AT_ONCE = 512  # against a chunk, when enrolled photos are compared with each other
 
 
 class Shortlist(NamedTuple):
@@ -51,23 +50,6 @@ class SketchSearch(NamedTuple):
         places = merits.topk(min(count, merits.shape[1])).indices
         return Shortlist(pool.gather(1, places % pool.shape[1]), places >= pool.shape[1])
 
-    def strayness(self, rows: Tensor, labels: Tensor) -> Tensor:
-        """How much closer each of ``rows`` is to someone else than to its person's other photos."""
-        return torch.cat([self._strayness(some, labels) for some in rows.split(PROBES_AT_ONCE)])
-
-    def _strayness(self, rows: Tensor, labels: Tensor) -> Tensor:
-        sketches = self.layout.sketches(self.templates, rows)
-        own = sketches.new_full((len(rows),), -1)
-        other = own.clone()
-        for chunk in self._chunks():
-            cosines = self._cosines(sketches, chunk)
-            probe, column = _same_person(labels[rows], labels[chunk])
-            itself = rows[probe] == chunk.start + column
-            own.scatter_reduce_(0, probe, cosines[probe, column].masked_fill(itself, -1), "amax")
-            cosines[probe, column] = -1
-            other = other.maximum(cosines.amax(1))
-        return torch.where(own > -1, other - own, 0)  # a person's only photo cannot stray
-
     def _pool(self, sketches: Tensor, bonus: Tensor, count: int) -> Tensor:
         """``(B, count)`` rows, found in one pass with one ``(B, sides, D)`` sketch a probe."""
         cosines = torch.cat([self._cosines(sketches, c).amax(1) for c in self._chunks()], 1)
@@ -78,10 +60,3 @@ class SketchSearch(NamedTuple):
 
     def _chunks(self) -> list[slice]:
         return [slice(start, start + CHUNK) for start in range(0, len(self.templates), CHUNK)]
-
-
-def _same_person(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """The indices at which two lists of labels agree, without comparing every pair."""
-    columns = torch.isin(second, first).nonzero()[:, 0]
-    rows, found = (first[:, None] == second[columns]).nonzero().T
-    return rows, columns[found]

@@ -12,7 +12,7 @@ from ..detection import framing
 from ..matching.index import Index
 from ..store.records import Records
 from .matches import Candidate, Match
-from .pipeline import Crop, Cut, Encoded, Pipeline
+from .pipeline import Crop, Encoded, Pipeline
 
 TIGHT = 0.85  # a face this share of its picture's width has lost the outline of its head
 
@@ -28,18 +28,14 @@ class Snapshot:
     records: Records
 
     def identify(
-        self,
-        samples: Iterable[Sample],
-        top: int = 1,
-        claim: str | None = None,
-        cut: Cut | None = None,
+        self, samples: Iterable[Sample], top: int = 1, claim: str | None = None
     ) -> Iterator[list[Match] | QFaceError]:
         """For each sample in turn, its matches or why it could not be read.
 
-        With a ``claim``, each match is about that person. ``cut`` is as for ``encode_many``.
+        With a ``claim``, each match is about that person.
         """
         claim = None if claim is None else self.records.enrolled(claim)
-        each = self.pipeline.encode_many(samples, cut, partial(self.matches, top=top, claim=claim))
+        each = self.pipeline.encode_many(samples, then=partial(self.matches, top=top, claim=claim))
         return (e if isinstance(e, QFaceError) else self._explained(e, claim) for e in each)
 
     def matches(

@@ -1,24 +1,20 @@
 """The one face that a photo is of, with its record: for enrolment, training and evaluation."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-import cv2
 import torch
 from torch import Tensor
 
 from ..basics.errors import Code, QFaceError, require
-from ..data.images import DIGEST_LENGTH, Picture
+from ..data.images import Picture
 from ..data.samples import Sample
-from ..detection import Face, framing, quality
-from ..store.faces import FaceRecord, NewFace, by_digest
+from ..detection import Face, quality
+from ..store.faces import FaceRecord, NewFace, PhotoFile, by_digest, require_held_out, thumbnail_of
 from .pipeline import Crop, Pipeline
 
 NO_SINGLE_FACE: tuple[Code, ...] = ("no_face", "empty_box", "several_faces")  # in a sound photo
 COMPARABLE = 0.6  # a second face this large, against the first, could be the person meant
-THUMBNAIL_SIDE = 96  # pixels
-THUMBNAIL_QUALITY = 70
 
 
 def subject_of(
@@ -72,14 +68,6 @@ def training_rows(samples: Sequence[Sample]) -> list[Sample]:
     return enrolled
 
 
-def require_held_out(probe: FaceRecord, enrolled_copies: Sequence[FaceRecord]) -> None:
-    for copy in enrolled_copies:
-        raise QFaceError(
-            f"the probe {probe.name} is the same photo as the enrolled {copy.name}, "
-            "and the same face in it, which holdout forbids"
-        )
-
-
 def recorded_subject(
     pipeline: Pipeline, sample: Sample, largest: bool = True, aliases: bool = True
 ) -> Crop:
@@ -94,30 +82,10 @@ def recorded_subject(
     crop, others = subject_of(pipeline, sample, picture)
     rivals = 0 if largest else rivals_of(sample, crop, others)
     require(not rivals, f"{sample.name}: shows {rivals + 1} faces; crop it", "several_faces")
-    new = new_face(sample, digests, crop, others)
+    new = NewFace.of(sample, digests, crop.face, others, crop.picture_size)
     dark = "dark" if quality.is_dark(picture, crop.face) else ""
-    record = new.record._replace(flaws=dark, file=sample.file(picture))
+    record = new.record._replace(flaws=dark, file=PhotoFile.of(sample, picture))
     return crop._replace(new=new._replace(record=record))
-
-
-def new_face(sample: Sample, digests: Sequence[str], crop: Crop, others: Sequence[Face]) -> NewFace:
-    """What tells ``crop``'s face from every other. ``digests`` are its photo's."""
-    face, (digest, *aliases) = crop.face, digests
-    record = FaceRecord(
-        sample.person,
-        sample.name,
-        digest,
-        sample.view,
-        "",
-        crop.box,
-        face.confidence,
-        face.landmarks,
-    )
-    bystander = bool(others) and framing.subject([face, *others], crop.picture_size) is not face
-    if others:  # format 2 knew a face of a group photo by this
-        boxed = hashlib.sha256(f"{digest} {crop.box}".encode()).hexdigest()[:DIGEST_LENGTH]
-        aliases = [boxed] if bystander else [boxed, *aliases]
-    return NewFace(record, aliases=tuple(aliases), bystander=bystander, pile=sample.pile)
 
 
 def ready_to_store(crops: Sequence[Crop], thumbnails: bool) -> list[NewFace]:
@@ -127,7 +95,7 @@ def ready_to_store(crops: Sequence[Crop], thumbnails: bool) -> list[NewFace]:
         assert crop.new
         record = crop.new.record
         flaws = quality.flaws_of(crop.face, bool(record.flaws), sharp, posed=bool(record.view))
-        thumbnail = _thumbnail(crop) if thumbnails else b""
+        thumbnail = thumbnail_of(crop.pixels) if thumbnails else b""
         faces.append(crop.new._replace(record=record._replace(flaws=flaws), thumbnail=thumbnail))
     return faces
 
@@ -137,11 +105,3 @@ def _as_listed(samples: Iterable[Sample]) -> Iterator[NewFace]:
         with suppress(QFaceError):  # whoever uses the photo will say what is wrong with it
             (digest,) = sample.digests(aliases=False)
             yield NewFace(FaceRecord(sample.person, sample.name, digest, box=sample.box))
-
-
-def _thumbnail(crop: Crop) -> bytes:
-    """The crop that the model saw, as a small JPEG."""
-    pixels = cv2.cvtColor(crop.pixels.numpy().transpose(1, 2, 0), cv2.COLOR_RGB2BGR)
-    if (zoom := THUMBNAIL_SIDE / max(pixels.shape)) < 1:
-        pixels = cv2.resize(pixels, None, fx=zoom, fy=zoom)
-    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, THUMBNAIL_QUALITY])[1].tobytes()

@@ -185,15 +185,20 @@ def _fit_and_test(job: Job, values: Values, given: Given) -> tuple[Trial, Result
     return trial, trial.run(values["model"]["name"], fresh_model)
 
 
+def _opened(file: str, job: Job, values: Values, given: Given) -> tuple[Gallery, str]:
+    """The gallery in ``file``, and its model's name. ``values`` take that model's settings."""
+    gallery = Gallery.load_source(file, stages=supplied(job, values))
+    name = model_name(gallery, file, values, given)
+    values |= model_of(gallery, values, given)
+    return gallery, name
+
+
 def _enrol_afresh(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
-    file = str(job.weights)
-    source = Gallery.load_source(file, stages=supplied(job, values))
-    name = model_name(source, file, values, given)
-    values |= model_of(source, values, given)
+    source, name = _opened(str(job.weights), job, values, given)
     if not names_data(values, given) and source.origin.get("dataset") != anchored(
         values["dataset"]
     ):
-        warn(f"weights= takes only the model of {file}, and no dataset= was given, so ORL is used")
+        warn(f"weights= takes only the model of {job.weights}; with no dataset=, ORL is used")
     trial = _trial(job, values, given)
     if trial.episodes.steps is None and not (trial.episodes.data or trial.episodes.resume):
         trial.episodes = replace(trial.episodes, steps=0)
@@ -205,10 +210,8 @@ def _enrol_afresh(job: Job, values: Values, given: Given) -> tuple[Trial, Result
 
 
 def _test_checkpoint(job: Job, values: Values, given: Given) -> tuple[Trial, Result]:
-    file = str(job.checkpoint)
-    gallery = Gallery.load_source(file, stages=supplied(job, values))
-    name = model_name(gallery, file, values, given)
-    values |= model_of(gallery, values, given) | as_trained(gallery, values, given)
+    gallery, name = _opened(str(job.checkpoint), job, values, given)
+    values |= as_trained(gallery, values, given)
     fpir = job.fpir if "fpir" in given else None
     gallery.threshold = gallery.snapshot(fpir=fpir, threshold=job.threshold).threshold
     values |= {"threshold": gallery.threshold, "calibrate": gallery.calibrated}

@@ -1,16 +1,46 @@
 """The record of one face, and the rule by which two records are of the same one."""
 
+import hashlib
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
+from torch import Tensor
 
-from ..basics.errors import require
-from ..data.samples import PhotoFile
+from ..basics.errors import QFaceError, require
+from ..data.images import DIGEST_LENGTH, Picture
+from ..data.orientation import time_taken
+from ..data.samples import Sample
+from ..detection import framing
 from ..detection.faces import Box, Face, Point
 
 NO_BOX = (0, 0, 0, 0)
+THUMBNAIL_SIDE = 96  # pixels
+THUMBNAIL_QUALITY = 70
+
+
+class PhotoFile(NamedTuple):
+    """A photo's file when it was read. ``modified`` is in nanoseconds; ``taken`` is ISO 8601."""
+
+    path: str
+    size: int
+    modified: int
+    file_hash: str
+    taken: str
+
+    @classmethod
+    def of(cls, sample: Sample, picture: Picture) -> "PhotoFile | None":
+        """None unless ``sample`` is a file on disk. ``picture`` is what was read from it."""
+        if not (isinstance(sample.source, str | os.PathLike) and os.path.isfile(sample.source)):
+            return None
+        with open(sample.source, "rb") as file:
+            status = os.fstat(file.fileno())
+            digest = hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+        path = os.path.abspath(sample.source)
+        return cls(path, status.st_size, status.st_mtime_ns, digest, time_taken(picture.exif))
 
 
 class FaceRecord(NamedTuple):
@@ -55,6 +85,33 @@ class NewFace(NamedTuple):
     bystander: bool = False
     pile: str = ""
 
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        digests: Sequence[str],
+        face: Face,
+        others: Sequence[Face],
+        size: tuple[int, int],
+    ) -> "NewFace":
+        """One ``face`` among the ``others`` of a photo of that ``size``, which has ``digests``."""
+        (digest, *aliases), box = digests, face.box_within(*size)
+        record = FaceRecord(
+            sample.person,
+            sample.name,
+            digest,
+            sample.view,
+            "",
+            box,
+            face.confidence,
+            face.landmarks,
+        )
+        bystander = bool(others) and framing.subject([face, *others], size) is not face
+        if others:  # format 2 knew a face of a group photo by this
+            boxed = hashlib.sha256(f"{digest} {box}".encode()).hexdigest()[:DIGEST_LENGTH]
+            aliases = [boxed] if bystander else [boxed, *aliases]
+        return cls(record, aliases=tuple(aliases), bystander=bystander, pile=sample.pile)
+
     @property
     def digests(self) -> tuple[str, ...]:
         return self.record.digest, *self.aliases
@@ -96,6 +153,22 @@ def require_one_owner(face: FaceRecord, copies: Iterable[FaceRecord]) -> None:
             "and the same face in it",
             "face_taken",
         )
+
+
+def require_held_out(probe: FaceRecord, enrolled_copies: Iterable[FaceRecord]) -> None:
+    for copy in enrolled_copies:
+        raise QFaceError(
+            f"the probe {probe.name} is the same photo as the enrolled {copy.name}, "
+            "and the same face in it, which holdout forbids"
+        )
+
+
+def thumbnail_of(crop: Tensor) -> bytes:
+    """The ``(3, H, W)`` pixels that a model saw, as a small JPEG."""
+    pixels = cv2.cvtColor(crop.numpy().transpose(1, 2, 0), cv2.COLOR_RGB2BGR)
+    if (zoom := THUMBNAIL_SIDE / max(pixels.shape)) < 1:
+        pixels = cv2.resize(pixels, None, fx=zoom, fy=zoom)
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, THUMBNAIL_QUALITY])[1].tobytes()
 
 
 def digest_key(digest: str) -> int:

@@ -17,8 +17,7 @@ from torch import Tensor
 
 from ..basics.errors import require
 from ..basics.text import person_name
-from ..data.samples import PhotoFile
-from .faces import FaceRecord, NewFace
+from .faces import FaceRecord, NewFace, PhotoFile
 from .tables import Table, as_column
 
 GEOMETRY = 15  # float32 numbers: the box, the confidence and five landmarks. NaN is not known

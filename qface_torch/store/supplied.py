@@ -10,18 +10,23 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from ..basics.errors import QFaceError, require
 from ..detection import CallableDetector, Detector
+from ..models import Recogniser
 from ..nn import OnnxEmbedding
-from ..nn.stage import clone
+from ..nn.stage import Stage, clone
 from . import fingerprints, specs
+from .database import Contents
 from .specs import Maker, Spec
 
 # A user's class, a function that makes the module or finds faces, a ready module, a dotted name to
 # import, or the path of an ONNX file that has moved.
 Supply = type[nn.Module] | Callable[..., Any] | nn.Module | str
+
+MODEL = "model."  # begins the name of each tensor of a model's state
+REFERENCES = ("templates", "labels", "views")  # the part of that state which the records hold
 
 
 class Supplied:
@@ -57,6 +62,27 @@ class Supplied:
                 require(choices[-1], problem, "needs_stage")
         for makers in itertools.product(*choices):
             yield specs.build(self._relocated(spec), _in_turn(makers))
+
+    def recorded_model(self, contents: Contents) -> Recogniser:
+        """The one model, of those that the user's stages could make, that made the templates."""
+        settings, tensors, records = contents
+        state = {k.removeprefix(MODEL): v for k, v in tensors.items() if k.startswith(MODEL)}
+        if settings["learned"]:
+            state |= zip(REFERENCES, records.references_to_fit(), strict=True)
+        for model in self.builds(settings["model"]):
+            if not isinstance(model, Recogniser):
+                raise QFaceError("is damaged: it names no model", "damaged")
+            absent, unexpected = model.float().eval().load_state_dict(state, strict=False)
+            misfit = [*(set(absent) - _held_elsewhere(model)), *unexpected]
+            require(not misfit, f"does not fit its model's classes: {', '.join(sorted(misfit))}")
+            recorded = tensors.get("fingerprint")
+            if recorded is None or fingerprints.encodes_alike(model, recorded):
+                return model
+        outside = " or ".join(specs.outside_names(settings["model"]))
+        raise QFaceError(
+            f"was made with another {outside} than the one supplied, which gives other templates; "
+            "supply the one that it was made with"
+        )
 
     def recorded_detector(self, spec: Spec, boxes: list[list[float]] | None) -> Detector:
         """The detector of a file. ``boxes`` is what it found, if it is the user's own."""
@@ -100,6 +126,19 @@ class Supplied:
         if self._network and spec["_target_"] == specs.TARGETS[OnnxEmbedding]:
             return spec | {"path": self._network}
         return {k: self._relocated(v) if specs.is_spec(v) else v for k, v in spec.items()}
+
+
+def tensors_of(model: Recogniser) -> dict[str, Tensor]:
+    """What a file keeps of a model's state."""
+    elsewhere = _held_elsewhere(model)
+    return {MODEL + name: t for name, t in model.state_dict().items() if name not in elsewhere}
+
+
+def _held_elsewhere(model: Recogniser) -> set[str]:
+    """The entries of its state that the records hold, or that are still as downloaded."""
+    stages = ((path, stage) for path, stage in model.named_modules() if isinstance(stage, Stage))
+    published = ((path, stage) for path, stage in stages if stage.is_as_published())
+    return {*REFERENCES, *(f"{path}.{name}" for path, s in published for name in s.state_dict())}
 
 
 def _copier(module: nn.Module) -> Maker:

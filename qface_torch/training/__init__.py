@@ -14,14 +14,7 @@ if TYPE_CHECKING:
     from .settings import Episodes
 
 __all__ = ["EpisodeData", "EpisodeTraining", "Episodes", "NetworkTrainer", "train_episodes"]
-
-_MODULES = {
-    "EpisodeData": "data",
-    "EpisodeTraining": "episodes",
-    "Episodes": "settings",
-    "NetworkTrainer": "network",
-    "train_episodes": "episodes",
-}
+_MODULES = dict(zip(__all__, ("data", "episodes", "settings", "network", "episodes"), strict=True))
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from qface_torch import Gallery, QFaceError, QFaceWarning
 from qface_torch.data import images, samples
 from qface_torch.data.samples import Sample
 from qface_torch.research.evaluation.probing import probe
-from qface_torch.research.fitting import require_untrained
+from qface_torch.research.evaluation.saved import require_untrained
 from qface_torch.training.photos import TrainingPhotos
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*looks like")

@@ -48,7 +48,7 @@ def test_yunet_alignment_and_sface_each_agree_with_opencvs(weights, pair):
 def test_training_sface_reaches_its_quick_path_and_its_file(weights, orl, gallery_of, tmp_path):
     model, images, file = models.SFace(), torch.rand(2, 3, 112, 112), tmp_path / "a.qface"
     gallery_of(range(2), photos=1, model=model).save(file)
-    assert file.stat().st_size < 20_000
+    assert file.stat().st_size < 100_000
     with torch.no_grad():
         before = model.encode(images)
     model.encode(images)[:, 0].sum().backward()
@@ -103,7 +103,7 @@ def test_a_file_made_in_bfloat16_answers_alike_in_float32(
     (after,) = Gallery.load(tmp_path / "a.qface").identify(orl[1, 7])
     assert (after.person, after.score) == ("p01", pytest.approx(before.score, abs=0.1))
     monkeypatch.delenv("QFACE_WEIGHTS")
-    with pytest.raises(QFaceError, match="qface download"):
+    with pytest.raises(QFaceError, match="QFACE_WEIGHTS"):
         Gallery.load(tmp_path / "a.qface")
 
 

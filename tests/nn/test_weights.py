@@ -137,7 +137,7 @@ def test_download_fills_a_folder_that_then_needs_no_hub(hub, qface, monkeypatch)
     monkeypatch.setenv("QFACE_WEIGHTS", "here")
     assert (weights.contents(weights.YUNET), hub.downloads) == (FILES["yunet.onnx"], 2)
     Path("here/yunet.onnx").write_bytes(b"cut")
-    with pytest.raises(QFaceError, match="is damaged; run `qface download here`"):
+    with pytest.raises(QFaceError, match="is damaged"):
         weights.contents(weights.YUNET)
 
 

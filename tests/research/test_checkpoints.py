@@ -125,5 +125,5 @@ def test_a_trained_checkpoint_follows_its_folder_as_it_moves_and_grows(qface, fo
 
 def test_weights_say_when_they_fall_back_on_orl_and_name_a_sweeps_folders(qface, team):
     done = qface("evaluate", "-m", "weights=team.qface", "protocol.strangers=39", "output_dir=s")
-    assert "so ORL is used" in done.err
+    assert "ORL is used" in done.err
     assert json.loads(Path("s/0-team/metrics.json").read_text())["model"] == "team"

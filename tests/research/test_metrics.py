@@ -50,7 +50,9 @@ def test_rates_and_curves_agree_with_scikit_learn(seed):
     assert {rate: metrics.mean_rate(outcomes, rate) for rate in expected} == pytest.approx(expected)
     top = [sk.top_k_accuracy_score(labels[known], scores[known], k=k) for k in (1, 2, 3)]
     assert np.allclose(metrics.cmc(outcomes, 3), top)
-    assert metrics.accuracy_at(outcomes, np.array([1.5]))[0] == pytest.approx(expected["accuracy"])
+    assert metrics.rates_at(outcomes, np.array([1.5]))["accuracy"][0] == pytest.approx(
+        expected["accuracy"]
+    )
     genuine, impostor = metrics.genuine_and_impostor(outcomes)
     truth = np.r_[np.ones(len(genuine)), np.zeros(len(impostor))]
     theirs = sk.roc_curve(truth, np.r_[genuine, impostor], drop_intermediate=False)

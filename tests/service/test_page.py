@@ -113,6 +113,7 @@ def test_name_rename_and_remove_by_keyboard_on_a_phone(visit, new_file, orl, sce
 
 def test_findings_that_arrive_under_a_dialog_do_not_take_its_button_away(visit, file):
     page, held = visit(file), []
+    expect(page.get_by_text("nothing to fix").first).to_be_visible()
     page.route("**/api/check*", lambda route: held.append(route))
     page.reload()
     page.get_by_role("button", name="Remove p01").press("Enter")

@@ -15,7 +15,7 @@ import torch
 from qface_torch import Gallery, QFaceError, QFaceWarning
 from qface_torch.basics import files
 from qface_torch.models import Embedding
-from qface_torch.store import database, storage
+from qface_torch.store import database
 from qface_torch.store.faces import FaceRecord, NewFace
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
@@ -41,7 +41,7 @@ def enrol(gallery, person, photos=2):
 
 def said(gallery):
     """All that a gallery says."""
-    shown = storage.thumbnails(gallery.records, gallery.records.face["id"])
+    shown = gallery._keeper.thumbnails(gallery.records, gallery.records.face["id"])
     return list(gallery.photos), gallery.records.templates.tolist(), shown, gallery.threshold
 
 
@@ -230,7 +230,7 @@ def test_a_full_disk_leaves_the_old_gallery(whole, room, file, full_disk):
     before = said(gallery)
     enrol(gallery, "crowd", 200)
     if whole:
-        gallery._receipts.clear()
+        gallery._keeper.receipts.clear()
     with full_disk(int(room * file.stat().st_size)), pytest.raises(QFaceError) as caught:
         gallery.save(file)
     assert caught.value.code == "not_saved"
@@ -248,7 +248,7 @@ def test_a_killed_save_changes_nothing_and_the_next_clears_what_it_left(whole, t
     def killed():
         enrol(gallery, "crowd", 4000)  # more than SQLite's cache holds, so some reaches the file
         if whole:
-            gallery._receipts.clear()
+            gallery._keeper.receipts.clear()
         database._commit = lambda *_: os._exit(9)
         gallery.save(file)
 
@@ -258,7 +258,7 @@ def test_a_killed_save_changes_nothing_and_the_next_clears_what_it_left(whole, t
             assert said(gallery) == expected
             gallery.remove("person 00")
     else:
-        gallery._receipts.clear()
+        gallery._keeper.receipts.clear()
         gallery.remove("person 00")
         if then == "delete":
             file.unlink()

@@ -1,15 +1,16 @@
 """``qface check``."""
 
 import json
-from collections import Counter
+from itertools import groupby
 
-from ...basics.text import printable
+from ...basics.text import counted, printable
 from ...console import say, track
 from ...gallery.checking import Report, check
+from ...recognition.answers import Row
 from .. import options
 from ..advice import REMEDIES
 from ..options import Arguments, Commands
-from ..output import count, print_rows
+from ..output import print_rows
 
 COLUMNS = ("kind", "person", "photo", "other", "message", "advice")
 TABLE = ("kind", "message", "advice")
@@ -30,46 +31,36 @@ def register(commands: Commands) -> None:
 def run(arguments: Arguments) -> int:
     gallery = options.load_gallery(arguments)
     report = check(gallery.snapshot(fpir=arguments.fpir, threshold=arguments.threshold), track)
-    for place, finding in enumerate(report.findings):
-        if remedy := REMEDIES.get(finding.kind):
-            advice = f"{finding.advice.removesuffix('.')} with `{remedy}`."
-            report.findings[place] = finding._replace(advice=advice)
+    rows = [finding._asdict() for finding in report.findings]
+    for row in rows:
+        if remedy := REMEDIES.get(row["kind"]):
+            row["advice"] = f"{row['advice'].removesuffix('.')} with `{remedy}`."
     if arguments.format == "json":
-        _print_json(report)
+        print(json.dumps(vars(report) | {"findings": rows}, indent=1))
     elif arguments.format == "csv":
-        print_rows((finding._asdict() for finding in report.findings), "csv", COLUMNS)
+        print_rows(rows, "csv", COLUMNS)
         say(_verdict(report))
     else:
-        _print_table(report, arguments.all)
+        _print_table(rows, arguments.all)
+        print(printable(_verdict(report)))
     return 0
 
 
-def _print_json(report: Report) -> None:
-    findings = [finding._asdict() for finding in report.findings]
-    print(json.dumps(vars(report) | {"findings": findings}, indent=1))
-
-
-def _print_table(report: Report, whole: bool) -> None:
-    counts: Counter[str] = Counter()
-    rows = []
-    for finding in report.findings:
-        counts[finding.kind] += 1
-        if whole or counts[finding.kind] <= LISTED:
-            rows.append(finding._asdict())
+def _print_table(rows: list[Row], whole: bool) -> None:
+    kinds = [list(some) for _, some in groupby(rows, lambda row: row["kind"])]
     if rows:
-        print_rows(rows, "table", TABLE)
-    if len(rows) < len(report.findings):
-        left = ", ".join(f"{n - LISTED} more {kind}" for kind, n in counts.items() if n > LISTED)
-        print(f"Not listed: {left}. --all lists them.")
-    print(printable(_verdict(report)))
+        print_rows(rows if whole else [r for some in kinds for r in some[:LISTED]], "table", TABLE)
+    left = [f"{len(some) - LISTED} more {some[0]['kind']}" for some in kinds if len(some) > LISTED]
+    if left and not whole:
+        print(f"Not listed: {', '.join(left)}. --all lists them.")
 
 
 def _verdict(report: Report) -> str:
-    found = count(len(report.findings), "finding") if report.findings else "Nothing to mend"
-    text = f"{found} in {count(report.photos, 'photo')} of {count(report.people, 'person')}. "
+    found = counted(len(report.findings), "finding") if report.findings else "Nothing to mend"
+    text = f"{found} in {counted(report.photos, 'photo')} of {counted(report.people, 'person')}. "
     if report.named is None:
         return text + "Nobody has two photos, so how many would be named is not known."
     return text + (
         f"About {report.named:.0%} of new photos like these would be named "
-        f"({count(report.tried, 'photo')} tried, each left out in turn)."
+        f"({counted(report.tried, 'photo')} tried, each left out in turn)."
     )

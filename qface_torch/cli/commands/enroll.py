@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...basics.errors import require
 from ...basics.files import require_writable
-from ...basics.text import person_name
+from ...basics.text import counted, person_name
 from ...console import say, track
 from ...data.samples import Sample
 from ...data.sources import samples_in
@@ -17,7 +17,7 @@ from ...store import specs, storage
 from .. import options
 from ..advice import complain
 from ..options import Arguments, Commands
-from ..output import KINDS, count, summary
+from ..output import KINDS, summary
 
 
 def register(commands: Commands) -> None:
@@ -56,7 +56,7 @@ def run(arguments: Arguments) -> int:
         say(KINDS[str(gallery.kind)])
     if result.added or result.already:
         already = f" ({result.already} already there)" if result.already else ""
-        print(f"Added {count(len(result.added), 'photo')}{already}. {summary(gallery)}")
+        print(f"Added {counted(len(result.added), 'photo')}{already}. {summary(gallery)}")
     return int(bool(result.refused))
 
 

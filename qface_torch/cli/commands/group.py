@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ...basics.errors import require
+from ...basics.text import counted, listed
 from ...console import say, track
 from ...data.samples import Sample
 from ...gallery import Gallery
 from ...gallery.comparer import comparer_for
 from ...gallery.grouping import Pile, sort_pile
+from ...matching.thresholds import OperatingPoint
 from .. import options
 from ..advice import complain
 from ..options import Arguments, Commands
-from ..output import Row, count, print_rows
+from ..output import Row, print_rows
 
 COLUMNS = ("path", "person", "box")
-LISTED = 3  # photos with no face that are named
 
 
 def register(commands: Commands) -> None:
@@ -50,8 +51,8 @@ def run(arguments: Arguments) -> int:
     comparer = comparer_for(
         arguments.model, gallery, arguments.detect, arguments.detector, arguments.min_face
     )
-    known = gallery.snapshot() if gallery else None
-    pile = sort_pile(samples, comparer, known, arguments.fpir, arguments.threshold, track)
+    asked = OperatingPoint(arguments.fpir, arguments.threshold)
+    pile = sort_pile(samples, comparer, gallery, asked, track)
     for error in pile.refused:
         complain(error)
     print_rows(_rows(pile, arguments.format), arguments.format, COLUMNS)
@@ -91,12 +92,11 @@ def _rows(pile: Pile, style: str) -> Iterator[Row]:
 
 
 def _summary(pile: Pile) -> str:
-    faces = count(sum(map(len, pile.groups)), "face")
+    faces = counted(sum(map(len, pile.groups)), "face")
     known = sum(group.known for group in pile.groups)
-    text = f"Sorted {faces} into {count(len(pile.groups), 'group')}"
+    text = f"Sorted {faces} into {counted(len(pile.groups), 'group')}"
     text += f", {known} of them named." if known else "."
     if pile.faceless:
-        names = ", ".join(sample.name for sample in pile.faceless[:LISTED])
-        more = ", …" if len(pile.faceless) > LISTED else "."
-        text += f" No face was found in {count(len(pile.faceless), 'photo')}: {names}{more}"
+        names = listed([sample.name for sample in pile.faceless])
+        text += f" No face was found in {counted(len(pile.faceless), 'photo')}: {names}."
     return text

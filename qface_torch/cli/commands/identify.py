@@ -45,9 +45,7 @@ def register(commands: Commands) -> None:
 
 def run(arguments: Arguments) -> int:
     require(arguments.top > 0, f"--top must be 1 or more, not {arguments.top}")
-    snapshot = options.load_gallery(arguments).snapshot(
-        fpir=arguments.fpir, threshold=arguments.threshold, min_face=arguments.min_face
-    )
+    snapshot = options.load_snapshot(arguments)
     claim = arguments.person
     claim = None if claim is None else snapshot.records.enrolled(claim)
     samples = options.photos_of(arguments.photos)

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ...basics.text import printable
+from ...basics.text import counted, printable
 from ...console import say
 from ...gallery import Gallery
 from ...recognition.answers import people_rows
 from .. import options
 from ..options import Arguments, Commands
-from ..output import KINDS, count, print_rows, summary
+from ..output import KINDS, print_rows, summary
 
 JOIN = "take people of the same name for one person"
 
@@ -56,7 +56,7 @@ def remove(arguments: Arguments) -> int:
         removed = gallery.remove(arguments.person, arguments.photo)
     gone = before.difference(gallery.records.faces_of(person))
     which = f" ({printable(gone.pop().name)})" if arguments.photo else ""
-    print(f"Removed {count(removed, 'photo')}{which}. {summary(gallery)}")
+    print(f"Removed {counted(removed, 'photo')}{which}. {summary(gallery)}")
     return 0
 
 
@@ -73,5 +73,5 @@ def merge(arguments: Arguments) -> int:
     with Gallery.editing(arguments.gallery, **options.load_options(arguments)) as gallery:
         result = gallery.merge(other, join=arguments.join)
     already = f" ({result.already} already there)" if result.already else ""
-    print(f"Added {count(len(result.added), 'photo')}{already}. {summary(gallery)}")
+    print(f"Added {counted(len(result.added), 'photo')}{already}. {summary(gallery)}")
     return 0

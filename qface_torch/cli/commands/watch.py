@@ -9,21 +9,20 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ...basics.errors import QFaceError, require
 from ...basics.files import require_free
 from ...basics.text import printable
 from ...console import say, track
+from ...video import Appearance, Attendance
+from ...video.footage import USUAL_RATE, Footage, Frame
+from ...video.sources import open_source
+from ...video.watching import RECONNECT, appearances
 from .. import options
 from ..options import Arguments, Commands
 from ..output import Row, print_rows
 
-if TYPE_CHECKING:
-    from ...video import Appearance, Attendance
-    from ...video.footage import Footage, Frame
-
-Frames = Generator["Frame", None, None]
+Frames = Generator[Frame, None, None]
 
 COLUMNS = ("start", "end", "status", "person", "best_match", "score", "threshold", "frames", "box")
 SIGNALLED = 128  # plus the signal's number, is the exit status of a job that was stopped
@@ -40,6 +39,7 @@ def register(commands: Commands) -> None:
     add(
         "--reconnect",
         type=float,
+        default=RECONNECT,
         metavar="SECONDS",
         help="how long to keep trying a lost camera or stream (default 60; inf for ever)",
     )
@@ -49,18 +49,10 @@ def register(commands: Commands) -> None:
 
 
 def run(arguments: Arguments) -> int:
-    from ...video import Attendance
-    from ...video.footage import USUAL_RATE
-    from ...video.sources import open_source
-    from ...video.watching import RECONNECT, appearances
-
     _require_safe_paths(arguments)
-    snapshot = options.load_gallery(arguments).snapshot(
-        fpir=arguments.fpir, threshold=arguments.threshold, min_face=arguments.min_face
-    )
+    snapshot = options.load_snapshot(arguments)
     stop = threading.Event()
-    reconnect = RECONNECT if arguments.reconnect is None else arguments.reconnect
-    footage = open_source(arguments.source, USUAL_RATE, reconnect, stop)
+    footage = open_source(arguments.source, USUAL_RATE, arguments.reconnect, stop)
     began = datetime.now().astimezone() if footage.live else None
     log = _Log(Attendance(snapshot.index.people, began), arguments.attendance)
     shown = footage._replace(frames=log.between(_with_progress(footage)))
@@ -80,13 +72,13 @@ def run(arguments: Arguments) -> int:
 class _Log:
     """Keeps the attendance sheet, and says when a face that was answered live has left."""
 
-    def __init__(self, sheet: "Attendance", file: Path | None) -> None:
+    def __init__(self, sheet: Attendance, file: Path | None) -> None:
         self.sheet = sheet
         self.file = file
         self.in_view: list[Appearance] = []
         self.failure: QFaceError | None = None  # to be said last, once the outputs are whole
 
-    def rows(self, answers: Iterable["Appearance"]) -> Iterator[Row]:
+    def rows(self, answers: Iterable[Appearance]) -> Iterator[Row]:
         try:
             for appearance in answers:
                 self.sheet.add(appearance)
@@ -133,7 +125,7 @@ def _require_safe_paths(arguments: Arguments) -> None:
         require_video_name(arguments.annotate)
 
 
-def _with_progress(footage: "Footage") -> Frames:
+def _with_progress(footage: Footage) -> Frames:
     with closing(footage.frames) as frames:
         if footage.seconds:
             yield from track(frames, "watching", math.ceil(footage.seconds * footage.rate))

@@ -172,8 +172,3 @@ def rates_at(outcomes: Outcomes, thresholds: np.ndarray) -> dict[str, np.ndarray
             if hits.size:
                 rates[rate].append(hits.mean(1))
     return {rate: np.mean(values, 0) for rate, values in rates.items()}
-
-
-def accuracy_at(outcomes: Outcomes, thresholds: np.ndarray) -> np.ndarray:
-    """``accuracy`` at each of ``thresholds``."""
-    return rates_at(outcomes, thresholds)["accuracy"]

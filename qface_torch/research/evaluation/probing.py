@@ -11,8 +11,7 @@ from ...data.samples import Sample
 from ...gallery import Gallery
 from ...recognition import Crop, Snapshot
 from ...recognition.pipeline import Encoded
-from ...recognition.subjects import new_face, require_held_out
-from ...store.faces import FaceRecord, by_digest, require_one_owner
+from ...store.faces import FaceRecord, NewFace, by_digest, require_held_out, require_one_owner
 from .scores import Outcome
 
 
@@ -58,7 +57,9 @@ def _answered(
         picture, digests = read.get(id(sample), (None, ()))
         crop, others = pipeline.subject(sample, picture) if picture else (None, [])
         if crop and digests:
-            crop = crop._replace(new=new_face(sample, digests, crop, others))
+            crop = crop._replace(
+                new=NewFace.of(sample, digests, crop.face, others, crop.picture_size)
+            )
         return [crop] if crop else []
 
     def scored(crops: list[Crop], templates: Tensor) -> list[tuple[Tensor, str | None]]:

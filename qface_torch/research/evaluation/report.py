@@ -1,7 +1,6 @@
 """``report.html``: one run, to look at. Its curves are also written as PDF."""
 
 import csv
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from .mistakes import show_mistakes
 from .pages import Page
 from .people import show_people
 from .results import Result
-from .scores import Outcome
 from .summary import LABELS, STANDIN, Figures, faces, facts, headline, title
 from .tables import Estimate, percent
 
@@ -42,9 +40,8 @@ def write_report(result: Result, folder: Path) -> None:
     page.paragraph(_reading(figures))
     save_curves(_show_curves(page, result.outcomes), folder)
     _show_thresholds(page, result.outcomes, result.gallery.calibrated)
-    _show_breakdown(page, result.outcomes, "view", lambda o: o.view)
-    for column in dict.fromkeys(name for o in result.outcomes for name in o.extras):
-        _show_breakdown(page, result.outcomes, column, _extra(column))
+    for column in dict.fromkeys(["view", *(name for o in result.outcomes for name in o.extras)]):
+        _show_breakdown(page, result.outcomes, column)
     show_people(page, result.outcomes)
     show_mistakes(page, result)
     for file in result.curves:
@@ -122,14 +119,8 @@ def _show_thresholds(page: Page, outcomes: Outcomes, calibrated: bool) -> None:
     )
 
 
-def _extra(column: str) -> Callable[[Outcome], str]:
-    return lambda outcome: outcome.extras.get(column, "")
-
-
-def _show_breakdown(
-    page: Page, outcomes: Outcomes, column: str, key: Callable[[Outcome], str]
-) -> None:
-    groups = metrics.grouped(outcomes, key)
+def _show_breakdown(page: Page, outcomes: Outcomes, column: str) -> None:
+    groups = metrics.grouped(outcomes, lambda o: {"view": o.view, **o.extras}.get(column, ""))
     if len(groups) < 2:
         return
     page.heading(f"Accuracy by {column}")

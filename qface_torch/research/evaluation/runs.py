@@ -4,31 +4,33 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from ... import training
 from ...basics.errors import PoorPhotoWarning, QFaceWarning, require, warn
 from ...basics.runtime import batches
+from ...basics.text import counted
 from ...console import track
 from ...data.samples import Sample
+from ...data.sources import samples_in
 from ...detection import Aligner, Detect, Detector
 from ...gallery import Gallery
 from ...models import Recogniser
-from ...recognition.subjects import NO_SINGLE_FACE
-from ...store.faces import face_keys
+from ...recognition.subjects import NO_SINGLE_FACE, training_rows
+from ...store.faces import face_keys, joined_keys
 from ...training.hardware import Hardware
+from ...training.photos import TrainingPhotos
 from ...training.settings import Episodes
-from ..fitting import prepare, require_untrained
 from ..protocols import Protocol, Split
 from .probing import probe
 from .results import Result
-from .saved import original_split, split_around
+from .saved import original_split, require_untrained, split_around
 from .scores import Outcome
-from .summary import counted
 
 
 class Repeat(NamedTuple):
@@ -134,15 +136,7 @@ class Trial:
             calibrate=self.calibrate,
             thumbnails=False,
         )
-        gallery.trained_on, cut_out = prepare(
-            gallery.pipeline,
-            Split(enrolled, self._held_out(split, people)),
-            trained_on=self.trained_on,
-            episodes=self.episodes,
-            hardware=self.hardware,
-            logs=None if repeat else self.logs,
-            seed=self.seed + repeat,
-        )
+        cut_out = self._train(gallery, enrolled, self._held_out(split, people), repeat)
         if self.threshold is not None:
             gallery.threshold = self.threshold
         gallery.to(self.hardware.device).progress = self._track
@@ -156,10 +150,48 @@ class Trial:
         require(gallery.photos, "no photo to enrol shows a face", "no_face")
         if lost := sorted(people.difference(gallery.fit())):
             warn(
-                f"{counted(len(lost), 'person', 'people')} had no photo that could be enrolled, "
+                f"{counted(len(lost), 'person')} had no photo that could be enrolled, "
                 f"such as {lost[0]}; their probes count as strangers'"
             )
         return gallery, time.perf_counter() - start
+
+    def _train(
+        self, gallery: Gallery, enrolled: list[Sample], held_out: list[Sample], repeat: int
+    ) -> TrainingPhotos | None:
+        """Whatever gradient descent the model needs. It gives ``enrolled``, if it cut those out."""
+        pipeline, episodes, logs = gallery.pipeline, self.episodes, None if repeat else self.logs
+        model, steps = pipeline.model, episodes.steps_for(pipeline.model)
+        if model.needs_trainer:
+            # Of a run's two trainings, the user's options are meant for the episodes.
+            own = replace(self.hardware, options={}) if steps else self.hardware
+            model.trainer = training.NetworkTrainer(own, logs and logs / "network")  # type: ignore[assignment]
+        gallery.trained_on = self.trained_on
+        if not steps:
+            if len(self.trained_on):
+                require_untrained(pipeline.settled_by(enrolled), self.trained_on, held_out)
+            return None
+        data = (
+            training_rows(samples_in(Path(episodes.data).expanduser()))
+            if episodes.data
+            else enrolled
+        )
+        photos = TrainingPhotos.read(pipeline, data)
+        if episodes.data:  # enrolment speaks for its own photos
+            photos.warn_of_refused()
+        gallery.trained_on = joined_keys(self.trained_on, photos.keys())
+        require_untrained(photos.pipeline, gallery.trained_on, held_out)
+        gallery.trained_on = training.train_episodes(
+            model,
+            *photos.tensors(),
+            settings=episodes,
+            hardware=self.hardware,
+            logs=logs and logs / "episodes",
+            seed=self.seed + repeat,
+            trained_on=gallery.trained_on,
+        )
+        if episodes.resume:  # which brought the photos of its own run
+            require_untrained(photos.pipeline, gallery.trained_on, held_out)
+        return None if episodes.data else photos
 
     def _probe(self, gallery: Gallery, split: Split, number: int, seconds: float | None) -> Repeat:
         # Whole batches are dealt out in turn, so each is what a single process would have made.

@@ -1,15 +1,17 @@
 """Which photos of a data set test a gallery that is already made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from ...basics.errors import ignoring, warn
-from ...basics.text import namesakes
+import numpy as np
+
+from ...basics.errors import ignoring, require, warn
+from ...basics.text import counted, namesakes
 from ...data.samples import Sample
 from ...gallery import Gallery
+from ...recognition import Pipeline
 from ...recognition.subjects import NO_SINGLE_FACE, recorded_subject
-from ...store.faces import FaceRecord, by_digest, require_one_owner
+from ...store.faces import NewFace, by_digest, digest_key, require_one_owner
 from ..protocols import Protocol, Split
-from .summary import counted
 
 
 def original_split(
@@ -35,7 +37,10 @@ def split_around(
     for sample in samples:
         if sample.split == "test" and protocol.name == "holdout":
             others.append(sample)  # if it is enrolled, probing will refuse it
-        elif _is_enrolled(gallery, sample, photos):
+        elif (face := _face_if(photos.__contains__, gallery.pipeline, sample)) and face.copies(
+            photos
+        ):
+            require_one_owner(face.record, face.copies(photos))
             enrolled.append(sample)
         elif sample.split == "train" and protocol.name == "holdout":
             unused.append(sample)
@@ -51,15 +56,21 @@ def split_around(
     return split
 
 
-def _is_enrolled(gallery: Gallery, sample: Sample, known: dict[str, list[FaceRecord]]) -> bool:
-    """Only a photo that the gallery may hold is searched for its face."""
+def require_untrained(pipeline: Pipeline, trained_on: np.ndarray, probes: Sequence[Sample]) -> None:
+    """Refuse any of ``probes`` whose face is among those that a model was ``trained_on``."""
+    photos = set(trained_on[:, 0].tolist())
+    for sample in probes if photos else ():
+        face = _face_if(lambda digest: digest_key(digest) in photos, pipeline, sample)
+        trained = face and face.is_among(trained_on)
+        require(not trained, f"the probe {sample.name} is one of the model's training photos")
+
+
+def _face_if(known: Callable[[str], bool], pipeline: Pipeline, sample: Sample) -> NewFace | None:
+    """The face of ``sample``. It is searched for only if it has a box, or a ``known`` digest."""
     with ignoring("blank_image", *NO_SINGLE_FACE):
-        pipeline = gallery.pipeline
-        may_hold = sample.box or not known.keys().isdisjoint(sample.digests(pipeline.read(sample)))
-        if may_hold and (face := recorded_subject(pipeline, sample).new):
-            require_one_owner(face.record, face.copies(known))
-            return bool(face.copies(known))
-    return False
+        if sample.box or any(map(known, sample.digests(pipeline.read(sample)))):
+            return recorded_subject(pipeline, sample).new
+    return None
 
 
 def _warn_of_names(known: Sequence[str], probed: set[str]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...basics.text import counted
 from ...gallery import Gallery
 from .tables import percent as percent
 
@@ -32,15 +33,6 @@ def span(interval: tuple[float, float] | None) -> str:
     return "" if interval is None else " to ".join(percent(end, 1) for end in interval)
 
 
-def counted(number: int, one: str, many: str = "") -> str:
-    """``number`` with its noun.
-
-    >>> counted(1, "person", "people"), counted(1260, "photo")
-    ('1 person', '1,260 photos')
-    """
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def title(figures: Figures) -> str:
     return f"{figures['model']} on {figures['dataset']}, {figures['protocol']}"
 
@@ -55,13 +47,8 @@ def headline(figures: Figures) -> tuple[list[str], list[list[str]]]:
     return ["figure", "key", "value", "95% interval"], rows
 
 
-def _enrolled(counts: Figures) -> str:
-    people = counted(counts["enrolled_people"], "person", "people")
-    return f"{counted(counts['enrolled_photos'], 'photo')} of {people}"
-
-
 def _probed(counts: Figures) -> str:
-    known = counted(counts["known_people"], "known person", "known people")
+    known = counted(counts["known_people"], "known person")
     strangers = counted(counts["strangers"], "stranger")
     parts = [
         f"{counts['known_probes']:,} from {known}" if counts["known_probes"] else "no known people",
@@ -75,12 +62,12 @@ def _probed(counts: Figures) -> str:
 def sizes(figures: Figures) -> dict[str, str]:
     """Where the photos are, and how many people and photos had each part."""
     counts = figures["counts"]
-    people = counted(counts["people"], "person", "people")
+    people, enrolled = (counted(counts[key], "person") for key in ("people", "enrolled_people"))
     source = f"in {figures['data']}" if figures.get("data") else "built in"
     repeat = f" (in the first of {figures['repeats']} repeats)" * (figures["repeats"] > 1)
     return {
         "Data": f"{counted(counts['photos'], 'photo')} of {people}, {source}",
-        "Enrolled": _enrolled(counts) + repeat,
+        "Enrolled": f"{counted(counts['enrolled_photos'], 'photo')} of {enrolled}{repeat}",
         "Probes": _probed(counts) + repeat,
     }
 

@@ -349,7 +349,7 @@ def _thresholds(results: Results, protocols: list[str]) -> Figure:
         thresholds = np.linspace(0, top, 101)
         for protocol, style in zip(protocols, plots.styles(), strict=False):
             outcomes = results[name, protocol].outcomes
-            accuracy = 100 * metrics.accuracy_at(outcomes, thresholds)
+            accuracy = 100 * metrics.rates_at(outcomes, thresholds)["accuracy"]
             one.plot(thresholds, accuracy, label=protocol, **style)
         used = outcomes[0].threshold
         one.axvline(used, color="black", linestyle="--", linewidth=1, label="the threshold used")
