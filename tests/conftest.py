@@ -18,6 +18,7 @@ if given := os.environ.pop("QFACE_WEIGHTS", None):
     os.environ["QFACE_TEST_WEIGHTS"] = os.path.abspath(given)  # which pytest's workers inherit
 WEIGHTS = os.environ.get("QFACE_TEST_WEIGHTS")
 os.environ.pop("QFACE_KEY", None)
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # or two workers would spin against each other
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_CACHE"] = os.path.join(os.path.dirname(__file__), "no-such-cache")
 

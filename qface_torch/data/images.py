@@ -29,6 +29,7 @@ Side = int | Callable[[int, int], int]
 MAX_PIXELS = 120_000_000
 MAX_STREAM_BYTES = 4 * MAX_PIXELS  # the largest picture, uncompressed and with transparency
 BLOCK_BYTES = 1 << 20
+STRIP_PIXELS = 400_000  # of a large picture that are converted at a time, and so stay in the cache
 MIN_SIDE = 16
 DRAFT_SIDE = 360
 DIGEST_LENGTH = 24  # hexadecimal digits
@@ -280,8 +281,14 @@ def _rgb(image: Image.Image) -> np.ndarray:
     if image.mode == "L":
         return cv2.cvtColor(np.asarray(image), cv2.COLOR_GRAY2RGB)
     # Pillow keeps four bytes a pixel, and OpenCV drops the fourth in half the time that it does.
-    padded = np.frombuffer(image.tobytes("raw", "RGBX"), np.uint8)
-    return cv2.cvtColor(padded.reshape(image.height, image.width, 4), cv2.COLOR_RGBA2RGB)
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    rows = max(1, STRIP_PIXELS // image.width)
+    for top in range(0, image.height, rows):
+        end = min(top + rows, image.height)
+        strip = image if end - top == image.height else image.crop((0, top, image.width, end))
+        padded = np.frombuffer(strip.tobytes("raw", "RGBX"), np.uint8).reshape(end - top, -1, 4)
+        cv2.cvtColor(padded, cv2.COLOR_RGBA2RGB, pixels[top:end])
+    return pixels
 
 
 def _is_flat(pixels: np.ndarray) -> bool:

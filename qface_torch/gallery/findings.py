@@ -80,6 +80,8 @@ def indistinct_people(model: Recogniser, records: Records, rows: np.ndarray) -> 
     wanted = np.zeros(len(counts), bool)
     wanted[owners[rows]] = True
     theirs = np.flatnonzero((wanted & (counts < ENOUGH_PHOTOS))[owners])
+    if not len(theirs):
+        return []
     crowding = model.crowding(records.templates[torch.from_numpy(theirs)]).cpu().numpy()
     crowded = np.flatnonzero(np.bincount(owners[theirs], crowding, len(counts)) > CROWDED * counts)
     return sorted(records.person["name"][records.person.rows_of(crowded)])

@@ -180,8 +180,12 @@ class Gallery:
 
     @property
     def keeps_thumbnails(self) -> bool:
-        """Whether each face that is enrolled gets a thumbnail."""
+        """Whether each face that is enrolled gets a thumbnail. It can be set, and is saved."""
         return self._state.thumbnails
+
+    @keeps_thumbnails.setter
+    def keeps_thumbnails(self, value: bool) -> None:
+        self._set(thumbnails=bool(value))
 
     @property
     def origin(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..basics.errors import require
+from ..basics.errors import QFaceError, require
 from .records import Records, TemplateForm
 from .tables import SCHEMA, Columns, Kind, Room, Table, as_column, kinds_of
 
@@ -35,12 +35,13 @@ PATIENCE = 600  # seconds for which a reader and a writer wait for each other
 # A file of up to this many faces is read, and examined, to its last byte. A larger one keeps its
 # thumbnails, which are most of it, until they are wanted.
 READ_WHOLE = 10_000
+DAMAGE = (ValueError, TypeError, LookupError, OverflowError)  # any value may have any type
 DAMAGED = "is damaged: its checksum does not match"
 
 SQL_TYPES = {
     "integer": "INTEGER",
     "text": "TEXT",
-    "hash": "TEXT",
+    "ascii": "TEXT",
     "packed": "BLOB",
     "bytes": "BLOB",
 }
@@ -162,16 +163,32 @@ def update(
     if header["erased"] > len(contents.records.face):
         return None
     for table in tables:
-        erased, rows = stale[table.name], written[table.name]
-        touched = np.unique(np.concatenate([erased, table["id"][rows]]) // BLOCK).tolist()
-        for number in touched:  # or damage since it was loaded would get a new, valid hash
-            _verified_block(db, table.name, number)
-        blank = ", ".join(f"`{name}` = NULL" for name in kinds_of(table.name))
-        db.executemany(f"UPDATE {table.name} SET {blank} WHERE id = ?", erased[:, None].tolist())
-        _insert(db, table, rows)
-        for number in touched:
-            _record_block(db, table.name, number, _read_block(db, table.name, number))
+        _change(db, table, stale[table.name], written[table.name])
     return _commit(db, contents, header)
+
+
+def _change(db: sqlite3.Connection, table: Table, erased: np.ndarray, rows: np.ndarray) -> None:
+    """Erase some ids and add some ``rows``. Damage to those blocks never gets a valid hash."""
+    ids = table["id"][rows]
+    touched = np.unique(np.concatenate([erased, ids]) // BLOCK).tolist()
+    for number in touched:
+        before = _verified_block(db, table.name, number)
+        kept, new = ~np.isin(before["id"], erased), rows[ids // BLOCK == number]
+        after = {name: _joined(column[kept], table[name][new]) for name, column in before.items()}
+        order = after["id"].argsort()
+        _record_block(
+            db, table.name, number, {name: column[order] for name, column in after.items()}
+        )
+    blank = ", ".join(f"`{name}` = NULL" for name in kinds_of(table.name))
+    db.executemany(f"UPDATE {table.name} SET {blank} WHERE id = ?", erased[:, None].tolist())
+    _insert(db, table, rows)
+    for number in touched:
+        _verified_block(db, table.name, number)
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A packed column with no rows has no width either."""
+    return np.concatenate([column for column in (first, second) if len(column)] or [first])
 
 
 def _stale_ids(table: Table, held: Outline, written: np.ndarray) -> np.ndarray:
@@ -231,8 +248,9 @@ def _header(db: sqlite3.Connection) -> tuple[dict[str, Any], str]:
 
 def _checksum(db: sqlite3.Connection, header: str) -> str:
     line = "name || ' ' || number || ' ' || size || ' ' || hash"
-    blocks = db.execute(f"SELECT {line} FROM block ORDER BY name, number")
-    return hashlib.sha256("\n".join([header, *(row[0] for row in blocks)]).encode()).hexdigest()
+    lines = f"SELECT {line} AS line FROM block ORDER BY name, number"
+    ((blocks,),) = db.execute(f"SELECT ifnull(group_concat(line), '') FROM ({lines})")
+    return hashlib.sha256(f"{header} {blocks}".encode()).hexdigest()
 
 
 def _read_table(db: sqlite3.Connection, name: str, last_id: int) -> Table:
@@ -245,7 +263,7 @@ def _read_table(db: sqlite3.Connection, name: str, last_id: int) -> Table:
         block["written"] = np.zeros(size, np.int64)
         room = room or Room(block, sum(min(size, BLOCK) for _, size, _ in blocks))
         room.take(room.used, block)
-    columns = room.first(room.used) if room else Table.empty(name).columns
+    columns = room.first(room.used) if room else Table.of(name).columns
     return Table(name, columns, last_id, room=room)
 
 
@@ -260,10 +278,14 @@ def _read_block(db: sqlite3.Connection, table: str, number: int) -> Columns:
 
 
 def _verified_block(db: sqlite3.Connection, table: str, number: int) -> Columns:
-    block = _read_block(db, table, number)
+    try:
+        block = _read_block(db, table, number)
+        found = [(_hash(block),)] if len(block["id"]) else []
+    except DAMAGE as error:
+        raise QFaceError(DAMAGED, "damaged") from error
     query = "SELECT hash FROM block WHERE name = ? AND number = ?"
     stated = db.execute(query, (table, number)).fetchall()
-    require(stated == ([(_hash(block),)] if len(block["id"]) else []), DAMAGED, "damaged")
+    require(stated == found, DAMAGED, "damaged")
     return block
 
 
@@ -278,7 +300,7 @@ def _hash(block: Columns) -> str:
     for column in block.values():
         if column.dtype != object:
             digest.update(column.data)
-        elif isinstance(column[0], str):
+        elif len(column) and isinstance(column[0], str):
             digest.update("\0".join([*column.tolist(), ""]).encode(errors="surrogatepass"))
         else:
             digest.update(b"\0".join([*column.tolist(), b""]))
@@ -302,7 +324,7 @@ def _to_sql(column: np.ndarray, kind: Kind) -> Iterable[Any]:
             t if t.isascii() or t.isprintable() else t.encode(errors="surrogatepass")
             for t in column
         ]
-    return (column.astype(str) if kind == "hash" else column).tolist()
+    return (column.astype(str) if kind == "ascii" else column).tolist()
 
 
 def _from_sql(texts: Any) -> Any:

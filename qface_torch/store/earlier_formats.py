@@ -16,6 +16,7 @@ from .database import DAMAGED, Contents, require_known
 from .faces import FaceRecord
 from .records import DISAGREE, GEOMETRY, Records, TemplateForm, numbered, template_bytes
 from .specs import Spec, describe, is_spec
+from .tables import Table
 
 FORMAT_KEY = "qface_format"  # in the header
 LENGTH = 8  # bytes, at the start of a safetensors file, that give the length of its header
@@ -59,25 +60,29 @@ def begins(start: bytes) -> bool:
     return start[LENGTH : LENGTH + 1] == b"{"
 
 
-def read(data: bytes) -> tuple[Contents, str]:
-    """The contents as format 3 has them, verified, and the file's checksum."""
+def parse(data: bytes) -> tuple[Metadata, Tensors]:
+    """The header and the tensors, which need ``data`` no more."""
     try:
         # safetensors gives metadata only for a file on disk, which a sealed one must never be.
         end = LENGTH + int.from_bytes(data[:LENGTH], "little")
         header = dict(json.loads(data[LENGTH:end])["__metadata__"])
         require_known(int(header[FORMAT_KEY]), 2)
         with torch.inference_mode(False), torch.device("cpu"):
-            tensors = safetensors.torch.load(data)
+            return header, safetensors.torch.load(data)
     except (safetensors.SafetensorError, RecursionError):
         raise QFaceError(FOREIGN, "damaged") from None
+
+
+def read(header: Metadata, tensors: Tensors) -> tuple[Contents, str]:
+    """The contents as format 3 has them, verified, and the file's checksum."""
     checksum = _checksum(f"{header[FORMAT_KEY]} {header['qface']}", tensors)
     require(header["sha256"] == checksum, DAMAGED, "damaged")
     reader = _format_1 if header[FORMAT_KEY] == "1" else _format_2
     settings, tensors, photos = reader(json.loads(header["qface"]), tensors)
     templates, labels, _ = (tensors.pop(f"model.{n}") for n in ("templates", "labels", "views"))
     records = _records(photos, templates)
-    require(records.labels.tolist() == labels.tolist(), DISAGREE, "damaged")
-    later = {"learned": bool(len(records)), "thumbnails": not settings["origin"]}
+    require(np.array_equal(records.labels, labels), DISAGREE, "damaged")
+    later = {"learned": bool(len(records)), "thumbnails": True}
     return Contents(settings | later, tensors, records), checksum
 
 
@@ -117,11 +122,10 @@ def _format_1(old: Metadata, tensors: Tensors) -> tuple[Metadata, Tensors, Metad
 
 def _records(photos: Metadata, templates: Tensor) -> Records:
     """A photo and a face for each row of the columns ``photos``. No face has a box."""
-    records, count, names = Records(), len(templates), sorted(set(photos["person"]))
+    count, names = len(templates), sorted(set(photos["person"]))
     require({len(column) for column in photos.values()} == {count}, DISAGREE, "damaged")
     if not count:
-        return records
-    no_file = dict.fromkeys(("path", "file_hash", "taken"), [""] * count)
+        return Records()
     face = {name: photos[name] for name in ("view", "flaws")} | {
         "photo": np.arange(count) + 1,
         "person": numbered(photos["person"]) + 1,
@@ -129,9 +133,9 @@ def _records(photos: Metadata, templates: Tensor) -> Records:
         "template": template_bytes(templates),
     }
     return Records(
-        records.person.appended(len(names), {"name": names}),
-        records.photo.appended(count, photos | no_file),
-        records.face.appended(count, face),
+        Table.of("person", len(names), {"name": names}),
+        Table.of("photo", count, photos),
+        Table.of("face", count, face),
         form=TemplateForm.of(templates),
     )
 

@@ -38,7 +38,7 @@ class TemplateForm(NamedTuple):
 
 
 def _table(name: str) -> Any:
-    return field(default_factory=partial(Table.empty, name))
+    return field(default_factory=partial(Table.of, name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,10 +231,12 @@ class Records:
         require(sound, DISAGREE, "damaged")
 
     def _photo_rows(self, digests: Iterable[str]) -> np.ndarray:
-        wanted, stored = as_column(list(digests), "hash"), self.photo["digest"]
+        wanted, stored = set(digests), self.photo["digest"]
         # Numbers are compared many times sooner than text, so the first digits narrow it down.
-        likely = np.flatnonzero(np.isin(stored.view(np.int64)[::3], wanted.view(np.int64)[::3]))
-        return likely[np.isin(stored[likely], wanted)] if len(likely) else likely
+        starts = np.sort(as_column(["", *wanted], "ascii").view(np.int64)[::3])
+        ours = stored.view(np.int64)[::3]
+        likely = np.flatnonzero(starts.take(starts.searchsorted(ours), mode="clip") == ours)
+        return likely[[digest in wanted for digest in _plain(stored[likely])]]
 
     def _with_photos(self, records: Sequence[FaceRecord]) -> tuple[Table, list[int]]:
         """The photos' table with those of ``records``, and the id of each one's photo."""

@@ -93,7 +93,9 @@ def read(path: Path, key: bytes | None = None) -> tuple[Contents, Receipt]:
                 del data
                 contents, checksum = database.read(db, None)
         else:
-            contents, checksum = earlier_formats.read(data)
+            parsed = earlier_formats.parse(data)
+            del data
+            contents, checksum = earlier_formats.read(*parsed)
     return contents, Receipt(path.resolve(), found, checksum)
 
 
@@ -212,7 +214,7 @@ def _with_every_thumbnail(records: Records) -> Records:
     if lost := len(ids) - len(found):
         warn(f"{records.thumbnail_files[0]}: no longer has {lost} of the faces' thumbnails")
     rows = {"id": list(found), "jpeg": list(found.values())}
-    return replace(records, thumbnail=Table.empty("thumbnail").appended(len(found), rows))
+    return replace(records, thumbnail=Table.of("thumbnail", len(found), rows))
 
 
 def _is_database(path: Path) -> bool:
@@ -235,12 +237,11 @@ def _start(path: Path) -> bytes:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[None]:
-    """A damaged file can hold a value of any type, anywhere."""
     try:
         yield
     except QFaceError as error:
         raise error.about(path) from None
-    except (sqlite3.Error, ValueError, TypeError, KeyError, OverflowError) as error:
+    except (sqlite3.Error, *database.DAMAGE) as error:
         if getattr(error, "sqlite_errorname", "") == "SQLITE_READONLY_ROLLBACK":
             problem = "a change was interrupted, and only a user who may write it can undo that"
             raise QFaceError(f"{path}: {problem}") from error

@@ -6,19 +6,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
-import torch
 
 Columns = dict[str, np.ndarray]
-# A hash is 24 hexadecimal digits. A packed value is bytes, as many in every row.
-Kind = Literal["integer", "text", "hash", "packed", "bytes"]
+# ASCII has up to 24 characters. A packed value is bytes, as many in every row.
+Kind = Literal["integer", "text", "ascii", "packed", "bytes"]
 
 # Every table also has an ``id``, which starts from 1 and is never used again. 0 and "" mean none.
 SCHEMA: dict[str, dict[str, Kind]] = {
     "person": {"name": "text"},
     "photo": {
-        "digest": "hash", "name": "text",
-        "path": "text", "size": "integer", "modified": "integer", "file_hash": "hash",
-        "taken": "text",
+        "digest": "ascii", "name": "text",
+        "path": "text", "size": "integer", "modified": "integer", "file_hash": "ascii",
+        "taken": "ascii",
     },
     "face": {
         "photo": "integer", "person": "integer", "group": "integer", "hidden": "integer",
@@ -31,8 +30,10 @@ SCHEMA: dict[str, dict[str, Kind]] = {
         "time": "text", "kind": "text", "person": "integer", "earlier": "integer", "faces": "text"
     },
 }  # fmt: skip
-DTYPES: dict[Kind, Any] = {"integer": np.int64, "text": object, "hash": "S24", "bytes": object}
+DTYPES: dict[Kind, Any] = {"integer": np.int64, "text": object, "ascii": "S24", "bytes": object}
+NONE: dict[Kind, Any] = {"integer": 0, "text": "", "ascii": "", "packed": b"", "bytes": b""}
 SPARE_ROWS = 0.25  # of those in use, so that adding rows seldom copies the rest
+ALIGNMENT = 64  # bytes, as torch has it: the last bits of a product can depend on that
 _CLAIMING = threading.Lock()
 
 
@@ -90,9 +91,17 @@ class Table:
     room: Room | None = field(default=None, repr=False)
 
     @classmethod
-    def empty(cls, name: str) -> "Table":
-        kinds: dict[str, Kind] = {**kinds_of(name), "written": "integer"}
-        return cls(name, {column: as_column([], kind) for column, kind in kinds.items()})
+    def of(
+        cls, name: str, count: int = 0, values: Mapping[str, Any] = {}, after: int = 0
+    ) -> "Table":
+        """``count`` rows, with the ids that come ``after`` one. A column left out is none."""
+        given = {"id": np.arange(after + 1, after + 1 + count), **values}
+        columns = {
+            column: as_column(given[column] if column in given else [NONE[kind]] * count, kind)
+            for column, kind in kinds_of(name).items()
+        }
+        last_id = int(columns["id"][-1]) if count else after
+        return cls(name, columns | {"written": np.zeros(count, np.int64)}, last_id)
 
     def __len__(self) -> int:
         return len(self.columns["id"])
@@ -108,16 +117,12 @@ class Table:
         return np.searchsorted(self["id"], ids)
 
     def appended(self, count: int, values: Mapping[str, Any]) -> "Table":
-        """With ``count`` more rows, at their cost alone. A column that is not given is 0."""
+        """With ``count`` more rows, at their cost alone."""
         if not count:
             return self
-        ids = np.arange(self.last_id + 1, self.last_id + 1 + count)
-        given = {"id": ids, **values}
-        rows = {
-            name: as_column(given[name], kind) if name in given else np.zeros(count, np.int64)
-            for name, kind in kinds_of(self.name).items()
-        }
-        rows["written"] = np.full(count, self.revision + 1)
+        new = Table.of(self.name, count, values, self.last_id)
+        rows = new.columns
+        rows["written"] += self.revision + 1
         room, before = self.room, len(self)
         if not (room and room.take(before, rows)):
             room = Room(rows, before + count)
@@ -125,7 +130,7 @@ class Table:
                 room.take(0, self.columns)
             room.take(before, rows)
         columns = room.first(before + count)
-        return Table(self.name, columns, int(rows["id"][-1]), self.revision + 1, room)
+        return Table(self.name, columns, new.last_id, self.revision + 1, room)
 
     def where(self, kept: np.ndarray) -> "Table":
         """Only the rows in the mask ``kept``."""
@@ -149,5 +154,7 @@ class Table:
 def _empty(rows: int, like: np.ndarray) -> np.ndarray:
     if like.ndim == 1:
         return np.empty(rows, like.dtype)
-    # Aligned as torch aligns it, since the last bits of a product can depend on that.
-    return torch.empty(rows, like.shape[1], dtype=torch.uint8, device="cpu").numpy()
+    size = rows * like.shape[1]
+    space = np.empty(size + ALIGNMENT, np.uint8)
+    start = -space.ctypes.data % ALIGNMENT
+    return space[start : start + size].reshape(rows, like.shape[1])

@@ -70,6 +70,7 @@ class Trial:
         result = self._result(name, first, [repeat, *others])
         logs = self.logs.glob("*/metrics.csv") if self.logs else ()
         result.curves = sorted(log for log in logs if log.stat().st_mtime >= started)
+        first.keeps_thumbnails = True  # of whoever is enrolled later
         first.origin = {"model": name, "protocol": asdict(self.protocol), "seed": self.seed}
         return result
 
