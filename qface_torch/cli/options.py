@@ -55,11 +55,6 @@ def add_model(parser: Parser) -> None:
     parser.add_argument("--detector", choices=list(DETECTORS), help="by default, the model's own")
 
 
-def add_thumbnails(parser: Parser) -> None:
-    purpose = "in a new gallery, keep no picture of any face"
-    parser.add_argument("--no-thumbnails", action="store_true", help=purpose)
-
-
 def add_detect(parser: Parser) -> None:
     parser.add_argument(
         "--detect",

@@ -32,6 +32,7 @@ class FFNN(Stage):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.first, self.second = nn.Linear(1, self.hidden), nn.Linear(self.hidden, 1)
+        self.register_load_state_dict_pre_hook(FFNN._resize_for)
 
     def reset(self, inputs: int, classes: int) -> None:
         """Take fresh weights of the right shape."""
@@ -61,6 +62,5 @@ class FFNN(Stage):
         targets = F.one_hot(labels, outputs.shape[1]).to(outputs)
         return F.binary_cross_entropy_with_logits(outputs, targets, reduction="none").sum(1)
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *args: object) -> None:
+    def _resize_for(self, state: dict[str, Tensor], prefix: str, *_: object) -> None:
         self.reset(state[prefix + "first.weight"].shape[1], len(state[prefix + "second.weight"]))
-        super()._load_from_state_dict(state, prefix, *args)

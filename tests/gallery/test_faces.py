@@ -142,7 +142,8 @@ def test_a_gallery_with_no_thumbnails_never_gets_one(qface, folder_of):
     first, second = folder_of(["a"], root="one"), folder_of(["b"], root="two", first=1)
     qface("enroll", "none.qface", first, "--model=qface", "--no-thumbnails")
     qface("enroll", "some.qface", folder_of(["c"], root="three", first=2), "--model=qface")
-    assert "was settled" in qface("enroll", "some.qface", second, "--no-thumbnails").err
+    assert "earlier keep" in qface("enroll", "some.qface", second, "--no-thumbnails").err
+    qface("enroll", "some.qface", folder_of(["d"], root="four", first=3))
     assert (
         qface("enroll", "none.qface", second).code
         == qface("merge", "none.qface", "some.qface").code

@@ -46,6 +46,7 @@ def test_a_checkpoint_gives_exactly_what_training_printed(qface):
         assert "cannot be changed" in qface("evaluate", "checkpoint=a/model.qface", change).err
     assert qface("evaluate", "dataset=orl", "checkpoint=a/model.qface", *options).code == 0
     assert len(qface("list", "a/model.qface", "--format=json").json()) == 15
+    assert b"JFIF" not in Path("a/model.qface").read_bytes()  # no thumbnail
     assert "must be retrained" in qface("remove", "a/model.qface", outcomes[0].best_match).err
 
 

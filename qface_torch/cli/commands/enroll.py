@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...basics.errors import require
+from ...basics.errors import require, warn
 from ...basics.files import require_writable
 from ...basics.text import counted, person_name
 from ...console import say, track
@@ -31,7 +31,7 @@ def register(commands: Commands) -> None:
     add("--fpir", type=float, help="the share of strangers that may get a name (default 0.01)")
     add("--like", type=Path, metavar="FILE", help="use the model, as trained, of this .qface file")
     options.add_model(parser)
-    options.add_thumbnails(parser)
+    add("--no-thumbnails", action="store_true", help="from now on, keep no picture of a face")
     options.add_min_face(parser)
 
 
@@ -45,6 +45,10 @@ def run(arguments: Arguments) -> int:
         with Gallery.editing(file, new, **options.load_options(arguments)) as gallery:
             if new is None:
                 require_same_settings(gallery, arguments)
+            if arguments.no_thumbnails and gallery.keeps_thumbnails:
+                gallery.keeps_thumbnails = False
+                if gallery.records.face["thumbnail"].any():
+                    warn("the faces that were enrolled earlier keep their thumbnails")
             undecided = new is not None or gallery.kind is None
             gallery.progress = track
             result = gallery.enroll_samples(
@@ -100,7 +104,6 @@ def require_same_settings(gallery: Gallery, arguments: Arguments) -> None:
         and type(pipeline.detector) is not DETECTORS[arguments.detector],
         "--fpir": fpir is not None and OperatingPoint(fpir).score() != gallery.threshold,
         "--like": arguments.like,
-        "--no-thumbnails": arguments.no_thumbnails and gallery.keeps_thumbnails,
     }.items():
         require(
             not differs, f"{arguments.gallery}: {option} was settled when this gallery was made"

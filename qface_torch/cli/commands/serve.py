@@ -33,7 +33,7 @@ def register(commands: Commands) -> None:
     add("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
     add("--port", type=int, default=8000, help="0 takes any free port (default 8000)")
     options.add_model(parser)
-    options.add_thumbnails(parser)
+    add("--no-thumbnails", action="store_true", help="in a new gallery, keep no picture of a face")
     options.add_threshold(parser)
     options.add_min_face(parser)
     parser.epilog = (
