@@ -142,13 +142,11 @@ def test_a_gallery_with_no_thumbnails_never_gets_one(qface, folder_of):
     first, second = folder_of(["a"], root="one"), folder_of(["b"], root="two", first=1)
     qface("enroll", "none.qface", first, "--model=qface", "--no-thumbnails")
     qface("enroll", "some.qface", folder_of(["c"], root="three", first=2), "--model=qface")
-    assert "earlier keep" in qface("enroll", "some.qface", second, "--no-thumbnails").err
-    qface("enroll", "some.qface", folder_of(["d"], root="four", first=3))
-    assert (
-        qface("enroll", "none.qface", second).code
-        == qface("merge", "none.qface", "some.qface").code
-        == 0
-    )
+    third, fourth = (folder_of([name], root=name, first=3 + n) for n, name in enumerate("de"))
+    assert "earlier keep" in qface("enroll", "some.qface", third, "--no-thumbnails").err
+    assert qface("enroll", "some.qface", fourth).code == 0
+    assert qface("enroll", "none.qface", second).code == 0
+    assert qface("merge", "none.qface", "some.qface").code == 0
     assert [Path(name).read_bytes().count(b"JFIF") for name in ("none.qface", "some.qface")] == [
         0,
         3,
