@@ -12,7 +12,7 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..basics.errors import QFaceError, require
+from ..basics import files
+from ..basics.errors import QFaceError, ignoring, require, warn
 from .records import Records, TemplateForm
 from .tables import SCHEMA, Columns, Kind, Room, Table, as_column, kinds_of
 
@@ -31,7 +32,6 @@ MAGIC = b"SQLite format 3\0"
 BLOCK = 128  # ids
 ROWS_AT_ONCE = 8192
 PIECE = 1 << 26  # bytes of the model in one row; SQLite takes no value of over 1 GB
-PATIENCE = 600  # seconds for which a reader and a writer wait for each other
 # A file of up to this many faces is read, and examined, to its last byte. A larger one keeps its
 # thumbnails, which are most of it, until they are wanted.
 READ_WHOLE = 10_000
@@ -79,11 +79,30 @@ def outlines(records: Records) -> dict[str, Outline]:
     return {table.name: Outline(table["id"], table.revision) for table in records.tables}
 
 
+class _Patient(sqlite3.Connection):
+    """Waits for whoever holds the file, and says so. SQLite's own wait is deaf to Ctrl-C."""
+
+    path: Path | None = None
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        said = False
+        while True:
+            try:
+                return super().execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise
+            if not said:
+                warn(f"{self.path}: waiting for another program to let go of it", "busy")
+                said = True
+
+
 @contextmanager
 def connected(path: Path | None = None) -> Iterator[sqlite3.Connection]:
     """To a file that exists, which is not trusted; or to a new database in memory."""
     address = f"{path.resolve().as_uri()}?mode=rw" if path else ":memory:"
-    with closing(sqlite3.connect(address, PATIENCE, isolation_level=None, uri=True)) as db:
+    with closing(_Patient(address, files.BRIEF_WAIT, isolation_level=None, uri=True)) as db:
+        db.path = path
         for setting in "trusted_schema=OFF", "cell_size_check=ON", "secure_delete=ON":
             db.execute(f"PRAGMA {setting}")
         db.execute("PRAGMA temp_store=MEMORY")  # or a sealed gallery could spill to the disk
@@ -105,7 +124,9 @@ def read(db: sqlite3.Connection, path: Path | None) -> tuple[Contents, str]:
     require(hashlib.sha256(model).hexdigest() == header["model"], DAMAGED, "damaged")
     tables = {t: _read_table(db, t, header["last_ids"][t]) for t in SCHEMA if t != "thumbnail"}
     left_in = (path.resolve(),) if path and len(tables["face"]) > READ_WHOLE else ()
-    if not left_in:
+    if left_in:
+        tables["thumbnail"] = Table.of("thumbnail", after=header["last_ids"]["thumbnail"])
+    else:
         sound = db.execute("PRAGMA integrity_check(1)").fetchall() == [("ok",)]
         require(sound, "is damaged: its pages do not fit together", "damaged")
         tables["thumbnail"] = _read_table(db, "thumbnail", header["last_ids"]["thumbnail"])
@@ -116,14 +137,18 @@ def read(db: sqlite3.Connection, path: Path | None) -> tuple[Contents, str]:
     return Contents(header["settings"], tensors, records), checksum
 
 
-def read_thumbnails(db: sqlite3.Connection, ids: np.ndarray) -> dict[int, bytes]:
-    """Those of ``ids`` that the file has, and their neighbours, verified."""
+def read_thumbnails(db: sqlite3.Connection, ids: np.ndarray, salvage: bool) -> dict[int, bytes]:
+    """Those of ``ids`` that the file has, and their neighbours, verified.
+
+    Damaged ones are an error or, to ``salvage`` the rest, are left out.
+    """
     db.execute("BEGIN")
     _require_ours(db)
     found: dict[int, bytes] = {}
     for number in np.unique(ids // BLOCK).tolist():
-        block = _verified_block(db, "thumbnail", number)
-        found |= zip(block["id"].tolist(), block["jpeg"], strict=True)
+        with ignoring("damaged") if salvage else nullcontext():
+            block = _verified_block(db, "thumbnail", number)
+            found |= zip(block["id"].tolist(), block["jpeg"], strict=True)
     return found
 
 
@@ -149,9 +174,10 @@ def update(
     """Bring a file with that ``checksum``, which ``held`` those rows, to ``contents``.
 
     It gives the new checksum. With None nothing was done, since the file is better written anew:
-    erased rows keep their space, and they would outnumber the rest.
+    erased rows keep their space, and they would outnumber the rest; or a thumbnail is damaged.
     """
-    db.executescript("PRAGMA journal_mode=DELETE; PRAGMA synchronous=EXTRA; BEGIN IMMEDIATE")
+    for statement in "PRAGMA journal_mode=DELETE", "PRAGMA synchronous=EXTRA", "BEGIN EXCLUSIVE":
+        db.execute(statement)
     header, found = _header(db)
     require(found == checksum, "has changed since it was loaded", "changed")
     tables = contents.records.tables
@@ -163,7 +189,12 @@ def update(
     if header["erased"] > len(contents.records.face):
         return None
     for table in tables:
-        _change(db, table, stale[table.name], written[table.name])
+        try:
+            _change(db, table, stale[table.name], written[table.name])
+        except QFaceError:
+            if table.name == "thumbnail" and contents.records.thumbnail_files:
+                return None
+            raise
     return _commit(db, contents, header)
 
 

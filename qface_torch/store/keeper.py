@@ -25,7 +25,8 @@ class Keeper:
         self.sealed = self.sealed or self.key is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Keeper, (None, self.sealed)
+        receipts = {path: replace(receipt, held=None) for path, receipt in self.receipts.items()}
+        return Keeper, (None, self.sealed, receipts)
 
     def __copy__(self) -> "Keeper":
         return replace(self, receipts=dict(self.receipts))
@@ -40,14 +41,23 @@ class Keeper:
 
     def write(self, path: Path, contents: Contents, key: Key | None = None) -> None:
         """``key`` is for a gallery that has lost its own."""
-        if key is not None or (self.sealed and self.key is None):
+        secret = self.key
+        if key is not None or (self.sealed and secret is None):
             secret = storage.new_key_from(key)
             require(
                 secret, f"{path}: not saved: the gallery was sealed, and needs its key", "needs_key"
             )
-            self.key, self.sealed = secret, True
+            require(
+                self.key in (None, secret),
+                f"{path}: not saved: the gallery has another key; `rekey` changes it",
+                "wrong_key",
+            )
         contents = contents._replace(records=self._with_files(contents.records))
-        receipt = storage.write(path, contents, self.key, self.receipts.get(path.resolve()))
+        known = self.receipts.get(path.resolve())
+        if known and self.key != secret:  # only reading the file shows that this key is its own
+            known = replace(known, signature=None)
+        receipt = storage.write(path, contents, secret, known)
+        self.key, self.sealed = secret, secret is not None
         self.receipts[receipt.path] = receipt
 
     def is_current(self, path: Path) -> bool:

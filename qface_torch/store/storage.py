@@ -120,7 +120,8 @@ def write(
                 "changed",
             )
             known = known if present.held else None
-        if known and known.held and key is None:
+        # A hard link is somebody's backup, which a change in place would reach too.
+        if known and known.held and key is None and path.stat().st_nlink == 1:
             with _saving(path), database.connected(path) as db:
                 checksum = database.update(db, contents, known.checksum, known.held)
             if checksum:
@@ -169,7 +170,7 @@ def is_sealed(path: Path) -> bool:
     return not _is_database(path) and _start(path).startswith(sealing.MAGIC)
 
 
-def thumbnails(records: Records, ids: np.ndarray) -> list[bytes]:
+def thumbnails(records: Records, ids: np.ndarray, salvage: bool = False) -> list[bytes]:
     """The JPEG of each of these faces, from memory or from a file. Empty where there is none."""
     face, at_hand = records.face, records.thumbnail
     checks = dict(zip(ids.tolist(), face["thumbnail"][face.rows_of(ids)].tolist(), strict=True))
@@ -179,7 +180,7 @@ def thumbnails(records: Records, ids: np.ndarray) -> list[bytes]:
         missing = np.array([id for id, check in checks.items() if check and id not in found])
         if len(missing) and path.is_file() and _is_database(path):
             with _reading(path), database.connected(path) as db:
-                stored = database.read_thumbnails(db, missing)
+                stored = database.read_thumbnails(db, missing, salvage)
             # By now the file may be another gallery's.
             found |= {
                 n: jpeg for n, jpeg in stored.items() if thumbnail_check(jpeg) == checks.get(n)
@@ -208,9 +209,8 @@ def _with_every_thumbnail(records: Records) -> Records:
     if not records.thumbnail_files:
         return records
     ids = records.face["id"][records.face["thumbnail"] != 0]
-    found = {
-        id: jpeg for id, jpeg in zip(ids.tolist(), thumbnails(records, ids), strict=True) if jpeg
-    }
+    jpegs = thumbnails(records, ids, salvage=True)
+    found = {id: jpeg for id, jpeg in zip(ids.tolist(), jpegs, strict=True) if jpeg}
     if lost := len(ids) - len(found):
         warn(f"{records.thumbnail_files[0]}: no longer has {lost} of the faces' thumbnails")
     rows = {"id": list(found), "jpeg": list(found.values())}

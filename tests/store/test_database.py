@@ -1,6 +1,7 @@
 """Format 3 under damage, kills, full disks and many writers. Templates are made up, for speed."""
 
 import os
+import pickle
 import random
 import signal
 import sqlite3
@@ -17,6 +18,7 @@ from qface_torch.basics import files
 from qface_torch.models import Embedding
 from qface_torch.store import database
 from qface_torch.store.faces import FaceRecord, NewFace
+from qface_torch.store.storage import rekey
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork")
 
@@ -317,3 +319,58 @@ def test_waiting_for_another_writer_says_so(file, monkeypatch):
         warnings.showwarning = lambda message, *_: (lines.append(str(message)), told.set())
         Gallery.load(file).save(file)
     assert lines == [f"{file}: waiting for another writer to finish"]
+
+
+def test_a_large_gallery_that_becomes_small_still_opens(file, monkeypatch):
+    gallery = Gallery.load(file)
+    monkeypatch.setattr(database, "READ_WHOLE", len(gallery.photos) - 1)
+    with Gallery.editing(file) as large:
+        large.remove("person 00")
+    assert said(Gallery.load(file))[2] == said(gallery)[2][2:]
+
+
+def test_a_damaged_thumbnail_does_not_stop_a_removal(file, monkeypatch):
+    jpeg = Gallery.load(file).thumbnail(3)
+    file.write_bytes(file.read_bytes().replace(jpeg[:16], bytes(16)))
+    monkeypatch.setattr(database, "READ_WHOLE", 0)
+    with pytest.warns(QFaceWarning, match="no longer has"), Gallery.editing(file) as gallery:
+        gallery.remove("person 00")
+    assert Gallery.load(file).people == gallery.people
+
+
+def test_a_hard_linked_backup_keeps_what_it_had(file):
+    os.link(file, backup := file.with_name("backup.qface"))
+    with Gallery.editing(file) as gallery:
+        gallery.remove("person 00")
+    assert "person 00" in Gallery.load(backup).people
+
+
+def test_a_pickled_gallery_does_not_undo_a_later_change(file):
+    twin = pickle.loads(pickle.dumps(Gallery.load(file)))
+    with Gallery.editing(file) as gallery:
+        gallery.remove("person 00")
+    with pytest.raises(QFaceError, match="has changed"):
+        twin.save(file)
+
+
+def test_a_mistyped_key_neither_reseals_a_file_nor_sticks(file):
+    rekey(file, None, "right")
+    gallery = Gallery.load(file, key="right")
+    twin = pickle.loads(pickle.dumps(gallery))
+    for one in gallery, twin:
+        with pytest.raises(QFaceError, check=lambda error: error.code == "wrong_key"):
+            one.save(file, key="typo")
+    twin.save(file, key="right")
+    assert Gallery.load(file, key="right").people == gallery.people
+
+
+def test_waiting_for_an_outside_reader_says_so(file, monkeypatch):
+    monkeypatch.setattr(files, "BRIEF_WAIT", 0.01)
+    gallery, lines = Gallery.load(file), []
+    gallery.remove("person 00")
+    with closing(sqlite3.connect(file)) as outsider, warnings.catch_warnings(action="always"):
+        cursor = outsider.execute("SELECT name FROM person")
+        warnings.showwarning = lambda message, *_: (lines.append(str(message)), cursor.close())
+        gallery.save(file)
+    assert lines == [f"{file}: waiting for another program to let go of it"]
+    assert "person 00" not in Gallery.load(file).people
