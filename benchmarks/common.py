@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from hydra import initialize_config_dir
+from hydra import compose, initialize_config_dir
 from PIL import Image
 from torchvision.transforms import InterpolationMode, v2
 
@@ -84,16 +84,17 @@ def trials(faces: Path | None, repeats: int = 10) -> dict[str, Trial]:
 
 
 @cache
-def _preset(name: str, overrides: tuple[str, ...]) -> dict[str, Any]:
+def settings(name: str, *overrides: str) -> dict[str, Any]:
+    """The whole config that ``model=name overrides…`` gives."""
     config.register()
     with initialize_config_dir(str(config.CONF), version_base="1.3"):
-        return config.preset(name, *overrides)
+        return config.plain(compose("evaluate", [f"model={name}", "output_dir=.", *overrides]))
 
 
 def run(trial: Trial, name: str, *overrides: str) -> Result:
     """What ``evaluate.py model=name overrides…`` would measure."""
-    model = _preset(name, overrides)
-    return trial.run(name, lambda: config.make_model(model, {"_target_": "torch.nn.Identity"}))
+    values = settings(name, *overrides)
+    return trial.run(name, lambda: config.make_model(values["model"], values["preprocess"]))
 
 
 def cell(outcomes: Sequence[Outcome]) -> str:

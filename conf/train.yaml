@@ -1,7 +1,7 @@
 defaults:
   - job
-  - model: qface
   - preprocess: none
+  - model: qface # after preprocess, so that a model can choose its own
   - detector: auto
   - protocol: holdout
   - trainer: cpu

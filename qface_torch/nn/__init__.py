@@ -12,10 +12,11 @@ from .fuzzy import MaxProductFuzzy
 from .gabor import GaborJets
 from .illumination import Equalize, HistogramTruncation, Homomorphic, TanTriggs
 from .lda import PCA, FuzzyLDA, PersonLikeness
+from .learned_light import LearnedIllumination
 from .onnx_embedding import OnnxEmbedding
 from .parts import PartsCorrelator
 from .pose import PoseSearch
-from .quaternion_conv import QuaternionConv, QuaternionFrontEnd
+from .quaternion_conv import QuaternionConv, QuaternionFrontEnd, QuaternionViews
 from .sface import SFaceNetwork
 from .shortlist_fuzzy import ShortlistFuzzy
 from .stage import Stage
@@ -33,6 +34,7 @@ __all__ = [
     "GaborJets",
     "HistogramTruncation",
     "Homomorphic",
+    "LearnedIllumination",
     "MaxProductFuzzy",
     "OnnxEmbedding",
     "OrientedGradients",
@@ -44,6 +46,7 @@ __all__ = [
     "QuaternionCorrelator",
     "QuaternionFourier",
     "QuaternionFrontEnd",
+    "QuaternionViews",
     "SFaceNetwork",
     "ShortlistFuzzy",
     "Stage",

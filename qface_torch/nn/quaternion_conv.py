@@ -1,4 +1,4 @@
-"""A worked learned module: a small quaternion convolutional front end."""
+"""Quaternion convolutions, and two worked learned modules that are made of them."""
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +8,8 @@ from ..quaternion import from_rgb, multiply
 from .features import ColourProfile, relative_log, row_profile
 from .resample import blur
 from .stage import Count, Natural, Stage
+
+IMAGINARY_PARTS = 3  # of a pure quaternion, which the correlator takes as red, green and blue
 
 
 class QuaternionConv(Stage):
@@ -78,3 +80,40 @@ class QuaternionFrontEnd(Stage):
     def forward(self, images: Tensor) -> Tensor:
         learned = self.layers(from_rgb(relative_log(blur(images, 0.8, 2), 0.1)))
         return torch.cat([self.colour(images), row_profile(learned)], 1)
+
+
+class QuaternionViews(Stage):
+    """A learned ``preprocess`` for ``model=quaternion_fuzzy``, which hides the turn of the head.
+
+    Two quaternion convolutions make maps of pure quaternions. Turning moves things along a row but
+    keeps their height, so each row of each map is sorted. The maps are then laid side by side, as
+    one quaternion image of the input's shape ``(N, 3, H, W)``.
+
+    Args:
+        channels: the quaternion channels of its second convolution.
+        maps: how many maps it lays side by side.
+        quantiles: the columns that are kept of each.
+
+    >>> QuaternionViews()(torch.rand(2, 3, 66, 55)).shape
+    torch.Size([2, 3, 66, 55])
+    """
+
+    channels: Count = 8
+    maps: Count = 5
+    quantiles: Count = 4
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.layers = nn.Sequential(
+            QuaternionConv(1, self.channels // 2 or 1, 3, 2),
+            nn.SiLU(),
+            QuaternionConv(self.channels // 2 or 1, self.channels),
+            nn.SiLU(),
+            nn.Conv2d(4 * self.channels, IMAGINARY_PARTS * self.maps, 1),
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        ordered = self.layers(from_rgb(relative_log(images, 0.1))).sort(-1).values
+        strips = F.adaptive_avg_pool2d(ordered, (ordered.shape[2], self.quantiles))
+        image = strips.unflatten(1, (IMAGINARY_PARTS, self.maps)).transpose(2, 3).flatten(3)
+        return F.interpolate(image, images.shape[2:], mode="bilinear")

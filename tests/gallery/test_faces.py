@@ -87,6 +87,12 @@ def test_a_box_on_a_wall_is_refused_but_one_on_a_tiny_face_is_not(model, orl, re
         assert gallery.enroll_samples([boxed(wall, "Ada", (702, 507, 29, 32))]).added
 
 
+def test_a_loose_box_around_two_faces_is_refused_as_that(pair):
+    with pytest.raises(QFaceError, match="holds 2 faces") as caught:
+        Gallery("qface").enroll_samples([boxed(pair, "Ada", (10, 100, 620, 260))])
+    assert caught.value.code == "several_faces"
+
+
 def test_without_detection_a_box_is_taken_as_given(pair):
     (face,) = (
         Gallery("qface", detect="never")
