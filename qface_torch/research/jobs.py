@@ -33,8 +33,8 @@ from .checkpoints import (
 from .config import Job, make_dataset, make_detector, make_hardware, make_model, section
 from .evaluation.results import Result
 from .evaluation.runs import Trial
-from .evaluation.summary import STANDIN
-from .outputs import provenance, publish, record
+from .evaluation.summary import STANDIN, paper_facts
+from .outputs import print_facts, provenance, publish, record
 from .overrides import Given, Values
 from .protocols import Protocol
 
@@ -65,21 +65,12 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
     command = sys.argv
 
     @hydra.main(str(config.CONF), name, version_base="1.3")
-    @one_line_errors(ADVICE)  # here too, or Hydra adds a line of its own
     def job(cfg: DictConfig) -> None:
+        # A parallel launcher pickles this function, and runs it in a process of its own.
         sys.argv = command  # Lightning starts each other process with the whole command
-        runtime = HydraConfig.get()
-        require(
-            runtime.mode != RunMode.MULTIRUN or cfg.trainer.devices == 1,
-            "a sweep (-m) cannot use several processes; run each setting on its own",
-        )
-        cfg.output_dir = runtime.runtime.output_dir
-        require(
-            runtime.mode != RunMode.MULTIRUN or not Path(cfg.output_dir, "metrics.json").exists(),
-            f"{cfg.output_dir}: holds a run of an earlier sweep; choose another output_dir",
-        )
-        given = {override.lstrip("+~").split("=")[0] for override in runtime.overrides.task}
-        train(cfg, given) if name == "train" else evaluate(cfg, given)
+        with one_line_errors(ADVICE):  # here too, or Hydra adds a line of its own
+            _run_one(name, cfg)
+            sys.stdout.flush()  # a worker lives on, and is killed if another run fails
 
     config.register()
     OmegaConf.register_new_resolver("run_name", _run_name, replace=True)
@@ -92,6 +83,26 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> None:
             raise QFaceError(_hydra_cause(error)) from error
         finally:
             sys.argv = command
+
+
+def _run_one(name: str, cfg: DictConfig) -> None:
+    """Run the command's one job, or one of its sweep."""
+    launched = HydraConfig.get()
+    if launched.runtime.cwd not in sys.path:
+        sys.path.append(launched.runtime.cwd)  # for a user's stage; last, so it hides no package
+    sweeping = launched.mode == RunMode.MULTIRUN
+    require(
+        not sweeping or cfg.trainer.devices == 1,
+        "each run of a sweep (-m) takes one device; "
+        "for runs side by side, add hydra/launcher=joblib in place of trainer=ddp",
+    )
+    cfg.output_dir = launched.runtime.output_dir
+    require(
+        not sweeping or not Path(cfg.output_dir, "metrics.json").exists(),
+        f"{cfg.output_dir}: holds a run of an earlier sweep; choose another output_dir",
+    )
+    given = {override.lstrip("+~").split("=")[0] for override in launched.overrides.task}
+    train(cfg, given) if name == "train" else evaluate(cfg, given)
 
 
 def train(cfg: DictConfig, given: Given = frozenset()) -> Result:
@@ -230,6 +241,7 @@ def _experiment(job: Job, values: Values, given: Given) -> Result:
     folder = Path(job.output_dir)
     result = run_experiment(str(job.experiment), trial, values, folder, provenance(values))
     record(result, values, folder)
+    print_facts(paper_facts(result.metrics()))
     print(f"Report: {folder / 'report.html'}")
     return result
 

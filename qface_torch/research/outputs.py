@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..basics.text import printable
 from ..console import print_table
 from .checkpoints import anchored
 from .evaluation.results import Result
-from .evaluation.summary import headline, sizes, title
+from .evaluation.summary import headline, paper_facts, sizes, title
 from .overrides import Values
 
 SCRIPTS = ("train.py", "evaluate.py")
@@ -27,11 +28,15 @@ def publish(result: Result, values: Values, folder: Path) -> None:
     write_report(result, folder)
     figures = result.metrics()
     print(printable(title(figures)))
-    for name, fact in sizes(figures).items():
-        print(printable(f"{name}: {fact}"))
+    print_facts(paper_facts(figures) | sizes(figures))
     print()
     print_table(*headline(figures))
     print(f"Report: {folder / 'report.html'}")
+
+
+def print_facts(facts: Mapping[str, str]) -> None:
+    for name, fact in facts.items():
+        print(printable(f"{name}: {fact}"))
 
 
 def provenance(values: Values) -> dict[str, Any]:

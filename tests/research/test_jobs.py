@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -11,13 +12,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from qface_torch import training
 from qface_torch.data.samples import Sample
-from qface_torch.models import SFace
+from qface_torch.models import FldaFfnn, SFace
 from qface_torch.research.evaluation import metrics
 from qface_torch.research.evaluation.runs import Trial
 from qface_torch.research.evaluation.scores import read_scores
 from qface_torch.research.experiments import wong2013
 from qface_torch.research.protocols import Protocol
+from qface_torch.store.faces import face_keys
+from qface_torch.training.settings import Episodes
 
 ROOT = Path(__file__).parents[2]
 HEADS = ["dataset=mpik", "dataset.people=10", "dataset.size=64", "protocol.probes=48"]
@@ -34,10 +38,16 @@ def test_a_checkpoint_gives_exactly_what_training_printed(qface):
         "protocol.train_per_person=4",
         "model.network.epochs=2",
     ]
-    assert qface("train", "dataset=orl", "output_dir=a", *options).code == 0
+    trained = qface("train", "dataset=orl", "output_dir=a", *options)
+    assert trained.code == 0
     assert qface("evaluate", "dataset=orl", "checkpoint=a/model.qface", "output_dir=b").code == 0
     assert Path("a/scores.csv").read_text() == Path("b/scores.csv").read_text()
     assert figures("b")["model"] == "flda_ffnn"
+    assert figures("b")["paper"] == figures("a")["paper"]
+    for text in (trained.out, Path("a/report.html").read_text()):
+        for words in ("Bozorgtabar", "oriented gradients in place", "model=flda_ffnn_paper"):
+            assert words in text
+    assert (figures("a")["train_seconds"] > 0, figures("b")["train_seconds"]) == (True, None)
     outcomes = read_scores(Path("a/scores.csv"))
     assert all(metrics.mean_rate(outcomes, rate) == figures("a")[rate] for rate in metrics.RATES)
     assert "loss" in Path("a/logs/network/metrics.csv").read_text()
@@ -83,7 +93,9 @@ def test_a_sweep_keeps_every_run_and_compare_pairs_them(qface):
     first, second = figures("s/0-eigenfaces"), figures("s/1-fisherfaces")
     assert first["rank1"] == pytest.approx(sum(first["per_repeat"]["rank1"]) / 2)
     done = qface("compare", "s", "--output=c", "--format=latex")
-    assert f"{100 * (second['rank1'] - first['rank1']):+.1f} $\\pm$" in done.out
+    change = re.escape(f"{100 * (second['rank1'] - first['rank1']):+.1f}")
+    assert re.search(change + r" \(\d+ gained, \d+ lost, p ", done.out)
+    assert (second["paper"], second["train_seconds"]) == (None, None)
     assert {p.suffix for p in Path("c").iterdir()} == {".csv", ".tex", ".pdf", ".png"}
 
 
@@ -218,6 +230,38 @@ def test_two_processes_give_the_answers_of_one(tmp_path):
         (o.path, o.answer, o.best_match) for o in two
     ]
     assert [o.score for o in one] == pytest.approx([o.score for o in two], abs=1e-3)
+
+
+def test_a_parallel_sweep_finds_a_stage_in_the_current_folder_and_scores_as_a_serial_one(qface):
+    Path("my_root.py").write_text(
+        "import torch\nclass Root(torch.nn.Module):\n    def forward(self, x): return x.sqrt()\n"
+    )
+    sweep = ["-m", "model=eigenfaces", "preprocess._target_=my_root.Root"]
+    parallel = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "output_dir=p"]
+    command = [sys.executable, ROOT / "evaluate.py", *sweep, "seed=0,1", *parallel]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout.count("Report:")) == (0, 2), done.stderr
+    assert qface("evaluate", *sweep, "seed=1", "output_dir=s").code == 0
+    ours, serial = (read_scores(Path(f"{run}-eigenfaces/scores.csv")) for run in ("p/1", "s/0"))
+    assert [(o.path, o.answer) for o in ours] == [(o.path, o.answer) for o in serial]
+    # A worker has fewer threads, and so may add in another order.
+    assert [o.score for o in ours] == pytest.approx([o.score for o in serial], abs=1e-3)
+
+
+def test_gradient_descent_is_not_counted_as_enrolment(orl, monkeypatch):
+    now = [0.0]
+
+    def an_hour(*arguments, **options):
+        now[0] += 3600
+        return face_keys()
+
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    monkeypatch.setitem(vars(training), "NetworkTrainer", lambda *_: an_hour)
+    monkeypatch.setitem(vars(training), "train_episodes", an_hour)
+    samples = [Sample(orl[p, n], str(p), f"{p}/{n}") for p in range(3) for n in range(4)]
+    times = Trial("orl", samples, episodes=Episodes(steps=1)).run("flda_ffnn", FldaFfnn).times
+    assert now[0] >= 2 * 3600
+    assert (times["train_seconds"], times["enroll_seconds"]) == (now, [0])
 
 
 def test_the_wong_experiment_makes_every_table_and_figure(qface):

@@ -76,15 +76,10 @@ def test_rates_and_curves_agree_with_scikit_learn(seed):
 
 
 def test_intervals_agree_with_scipy():
-    (first, *_), (second, *_) = simulated(1, 400, 0), simulated(2, 400, 0)
-    hits = [np.array([o.true_rank == 1 for o in run], float) for run in (first, second)]
-    wilson = stats.binomtest(int(hits[0].sum()), 400).proportion_ci(method="wilson")
-    assert metrics.interval(first, "rank1") == pytest.approx(wilson)
-    difference, margin = metrics.paired_difference(first, second, "rank1")
-    assert (difference - margin, difference + margin) == pytest.approx(
-        stats.ttest_rel(*hits).confidence_interval(), abs=1e-3
-    )
-    assert metrics.paired_difference(first, second[1:], "rank1") is None
+    outcomes, *_ = simulated(1, 400, 0)
+    hits = sum(o.true_rank == 1 for o in outcomes)
+    wilson = stats.binomtest(hits, 400).proportion_ci(method="wilson")
+    assert metrics.interval(outcomes, "rank1") == pytest.approx(wilson)
 
 
 def test_a_probe_with_no_face_is_a_miss_and_an_empty_rate_is_null():

@@ -94,6 +94,8 @@ def test_compare_reads_a_sweep_of_experiments_and_pairs_runs_with_like_probes(tm
     assert [float(row["accuracy_difference"]) for row in rows[2:]] == pytest.approx(
         [-1 / 6, -1 / 4]
     )
+    assert [rows[2][f"accuracy_{part}"] for part in ("gained", "lost", "p")] == ["0", "1", "1.0"]
+    assert rows[0]["train_seconds"] == ""  # which these runs, like older ones, do not record
     assert float(rows[1]["eer"]) == 0.25  # between 2.5 and 1, one of four is wrong on each side
     for name in ("cmc", "dir", "det"):
         pdf = (tmp_path / "out" / f"{name}.pdf").read_bytes()

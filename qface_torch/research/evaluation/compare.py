@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,20 @@ from ...basics.text import write_csv
 from ...console import say
 from . import metrics, plots
 from .curves import curves, save_curves
+from .paired import Difference, paired_difference, same_probes
 from .scores import Outcome, read_scores
 from .summary import LABELS
 from .tables import MISSING, Estimate, latex, percent, print_in_parts
 
 Record = dict[str, Any]  # a row of comparison.csv
 
-TIMES = ("enroll_seconds", "probe_ms")
+TIMES = ("train_seconds", "enroll_seconds", "probe_ms")
 PAIRED = ("rank1", "accuracy")  # the rates whose differences the table has room for
+DIFFERENCE = ("difference", "gained", "lost", "p")  # the columns for a Difference's fields
+CAPTION = (
+    "Percent, with 95% intervals. Δ is paired, and its p counts each person once. "
+    "It compares these fitted models and thresholds, not other seeds of training."
+)
 MOST_CURVES = 14  # that a reader can tell apart in one figure
 SWEEP_RUN = re.compile(r"\d+-.+")
 
@@ -58,7 +64,7 @@ def compare_runs(folders: Sequence[Path], style: str, output: Path) -> None:
     elif style == "latex":
         print(latex(columns, rows), end="")
     else:
-        print_in_parts(columns, rows, "Percent, with 95% intervals. Δ is paired, probe by probe.")
+        print_in_parts(columns, rows, CAPTION)
         print(*(f"{key}: {LABELS[key]}" for key in columns if key in LABELS), sep="\n")
     if len(runs) > MOST_CURVES:
         say(f"The curves show the first {MOST_CURVES} runs; name runs' folders to choose others")
@@ -92,7 +98,8 @@ def _finished(folder: Path) -> list[Path]:
 
 def _figures(folder: Path) -> dict[str, Any]:
     try:
-        figures = json.loads((folder / "metrics.json").read_text())
+        # Earlier versions counted training as enrolment.
+        figures = {"train_seconds": None} | json.loads((folder / "metrics.json").read_text())
         wanted = ("dataset", "model", "protocol", *metrics.RATES, *TIMES)
         return figures | {key: figures[key] for key in wanted}
     except (ValueError, KeyError, TypeError) as error:
@@ -140,21 +147,17 @@ def _record(name: str, runs: dict[str, Run], rates: Sequence[str]) -> Record:
     """A run's figures, and its differences from the first run that had the same probes."""
     run = runs[name]
     first = next(iter(runs.values()))
-    against = next(
-        n for n, other in runs.items() if metrics.same_probes(run.outcomes, other.outcomes)
-    )
+    against = next(n for n, other in runs.items() if same_probes(run.outcomes, other.outcomes))
     baseline = runs[against]
     if baseline is run and run is not first and "variant" not in run.figures:
         warn(f"{run.folder} has other probes than {first.folder}, so it has no paired difference")
     record = {"run": name} | {key: run.figures[key] for key in ("dataset", "protocol", *TIMES)}
     for rate in rates:
         low, high = metrics.interval(run.outcomes, rate) or (None, None)
-        paired = baseline is not run and metrics.paired_difference(
-            run.outcomes, baseline.outcomes, rate
-        )
-        difference, margin = paired or (None, None)
         record |= {rate: run.figures[rate], f"{rate}_low": low, f"{rate}_high": high}
-        record |= {f"{rate}_difference": difference, f"{rate}_difference_margin": margin}
+        paired = paired_difference(run.outcomes, baseline.outcomes, rate)
+        values = astuple(paired) if paired and baseline is not run else [None] * len(DIFFERENCE)
+        record |= {f"{rate}_{part}": value for part, value in zip(DIFFERENCE, values, strict=True)}
     record["eer"] = metrics.mean(metrics.repeat_equal_error_rates(run.outcomes))
     return record | {"against": None if baseline is run else against}
 
@@ -181,9 +184,9 @@ def _estimate(record: Record, rate: str) -> Estimate:
 
 
 def _difference(record: Record, rate: str) -> str:
-    if (mean := record.get(f"{rate}_difference")) is None:
+    if record.get(f"{rate}_difference") is None:
         return MISSING
-    return f"{100 * mean:+.1f} ± {100 * record[f'{rate}_difference_margin']:.1f}"
+    return str(Difference(*(record[f"{rate}_{part}"] for part in DIFFERENCE)))
 
 
 def _figure(records: Sequence[Record], rates: Sequence[str]) -> Figure:

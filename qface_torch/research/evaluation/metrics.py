@@ -73,37 +73,6 @@ def interval(outcomes: Outcomes, rate: str) -> tuple[float, float] | None:
     return max(0, min(low, p)), min(1, max(high, p))
 
 
-def same_probes(run: Outcomes, other: Outcomes) -> bool:
-    """Whether two runs asked about the same photos, in the same order, and knew the same people."""
-    return len(run) == len(other) and all(
-        (a.repeat, a.path, a.enrolled, a.extras.get("degradation"))
-        == (b.repeat, b.path, b.enrolled, b.extras.get("degradation"))
-        for a, b in zip(run, other, strict=True)
-    )
-
-
-def paired_difference(run: Outcomes, baseline: Outcomes, rate: str) -> tuple[float, float] | None:
-    """``run`` less ``baseline`` on the same probes, and its 95% margin, clustered by photo."""
-    if not same_probes(run, baseline):
-        return None
-    pairs = [
-        (a, b) for a, b in zip(by_repeat(run, rate), by_repeat(baseline, rate), strict=True) if a
-    ]
-    gains: dict[str, float] = defaultdict(float)
-    shares: dict[str, float] = defaultdict(float)
-    for ours, theirs in pairs:
-        share = 1 / (len(ours) * len(pairs))
-        for (outcome, hit), (_, other) in zip(ours, theirs, strict=True):
-            gains[outcome.path] += share * (hit - other)
-            shares[outcome.path] += share
-    if not gains:
-        return None
-    differences = np.array(list(gains.values()))
-    weights = np.array(list(shares.values()))
-    difference = differences.sum()
-    return float(difference), Z95 * float(np.linalg.norm(differences - difference * weights))
-
-
 def cmc(outcomes: Outcomes, ranks: int) -> np.ndarray:
     """The share of enrolled people's probes whose person is in the top 1, 2, … ``ranks``."""
     found = np.array([o.true_rank or math.inf for o in outcomes if o.enrolled])

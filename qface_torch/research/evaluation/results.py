@@ -23,7 +23,7 @@ class Result:
         samples: the whole data set.
         enrolled: for each repeat, the samples that were offered for enrolment.
         probes: of every repeat. ``outcomes`` matches them, one for one.
-        times: ``enroll_seconds`` and ``probe_ms``, for each repeat.
+        times: ``train_seconds``, ``enroll_seconds`` and ``probe_ms``, for each repeat.
         curves: the logs that its training wrote.
     """
 

@@ -26,11 +26,13 @@ from ...store.faces import face_keys, joined_keys
 from ...training.hardware import Hardware
 from ...training.photos import TrainingPhotos
 from ...training.settings import Episodes
+from ..papers import attribution
 from ..protocols import Protocol, Split
 from .probing import probe
 from .results import Result
 from .saved import original_split, require_untrained, split_around
 from .scores import Outcome
+from .timing import Stopwatch, TimedNetworkTrainer
 
 
 class Repeat(NamedTuple):
@@ -38,8 +40,9 @@ class Repeat(NamedTuple):
 
     split: Split
     outcomes: list[Outcome]
-    enroll_seconds: float | None
     probe_ms: float
+    enroll_seconds: float | None = None
+    train_seconds: float | None = None
 
 
 @dataclass
@@ -85,7 +88,7 @@ class Trial:
             gallery.pipeline, gallery.trained_on, self._held_out(split, set(gallery.people))
         )
         gallery.to(self.hardware.device)
-        return self._result(name, gallery, [self._probe(gallery, split, 0, None)])
+        return self._result(name, gallery, [self._probe(gallery, split, 0)])
 
     def _repeat(
         self, number: int, make_model: Callable[[], Recogniser], quiet: bool
@@ -96,8 +99,11 @@ class Trial:
             warnings.simplefilter("ignore", PoorPhotoWarning)  # a test takes its photos as they are
             if quiet:  # once is enough
                 warnings.simplefilter("ignore", QFaceWarning)
-            gallery, seconds = self._enrol(make_model(), split, number)
-        return gallery, self._probe(gallery, split, number, seconds)
+            model, descent, start = make_model(), Stopwatch(), time.perf_counter()
+            gallery = self._enrol(model, split, number, descent)
+            enrolling = time.perf_counter() - start - (descent.seconds or 0)
+        repeat = self._probe(gallery, split, number)
+        return gallery, repeat._replace(enroll_seconds=enrolling, train_seconds=descent.seconds)
 
     def _held_out(self, split: Split, known: set[str]) -> list[Sample]:
         """The photos that nothing may be trained on."""
@@ -108,26 +114,27 @@ class Trial:
     def _result(self, name: str, gallery: Gallery, repeats: list[Repeat]) -> Result:
         labels = {"dataset": self.dataset, "model": name, "protocol": self.protocol.name}
         return Result(
-            labels=labels | {"repeats": len(repeats), "seed": self.seed},
+            labels=labels
+            | {"repeats": len(repeats), "seed": self.seed, "paper": attribution(gallery)},
             gallery=gallery,
             samples=self.samples,
             enrolled=[repeat.split.enrolled for repeat in repeats],
             probes=[sample for repeat in repeats for sample in repeat.split.probes],
             outcomes=[outcome for repeat in repeats for outcome in repeat.outcomes],
             times={
+                "train_seconds": [repeat.train_seconds for repeat in repeats],
                 "enroll_seconds": [repeat.enroll_seconds for repeat in repeats],
                 "probe_ms": [repeat.probe_ms for repeat in repeats],
             },
         )
 
-    def _enrol(self, model: Recogniser, split: Split, repeat: int) -> tuple[Gallery, float]:
+    def _enrol(self, model: Recogniser, split: Split, repeat: int, descent: Stopwatch) -> Gallery:
         # The degraded protocol asks about the enrolled frames, so it takes them as given,
         # unless the model cannot do without a face's landmarks.
         whole = self.protocol.name == "degraded" and model.alignment != "landmarks"
         detect = "never" if whole and self.detect == "auto" else self.detect
         enrolled = split.enrolled
         people = {sample.person for sample in enrolled}
-        start = time.perf_counter()
         gallery = Gallery(
             model,
             detect=detect,
@@ -137,7 +144,7 @@ class Trial:
             calibrate=self.calibrate,
             thumbnails=False,
         )
-        cut_out = self._train(gallery, enrolled, self._held_out(split, people), repeat)
+        cut_out = self._train(gallery, enrolled, self._held_out(split, people), repeat, descent)
         if self.threshold is not None:
             gallery.threshold = self.threshold
         gallery.to(self.hardware.device).progress = self._track
@@ -154,10 +161,15 @@ class Trial:
                 f"{counted(len(lost), 'person')} had no photo that could be enrolled, "
                 f"such as {lost[0]}; their probes count as strangers'"
             )
-        return gallery, time.perf_counter() - start
+        return gallery
 
     def _train(
-        self, gallery: Gallery, enrolled: list[Sample], held_out: list[Sample], repeat: int
+        self,
+        gallery: Gallery,
+        enrolled: list[Sample],
+        held_out: list[Sample],
+        repeat: int,
+        descent: Stopwatch,
     ) -> TrainingPhotos | None:
         """Whatever gradient descent the model needs. It gives ``enrolled``, if it cut those out."""
         pipeline, episodes, logs = gallery.pipeline, self.episodes, None if repeat else self.logs
@@ -165,36 +177,36 @@ class Trial:
         if model.needs_trainer:
             # Of a run's two trainings, the user's options are meant for the episodes.
             own = replace(self.hardware, options={}) if steps else self.hardware
-            model.trainer = training.NetworkTrainer(own, logs and logs / "network")  # type: ignore[assignment]
+            model.trainer = TimedNetworkTrainer(descent, own, logs and logs / "network")  # type: ignore[assignment]
         gallery.trained_on = self.trained_on
         if not steps:
             if len(self.trained_on):
                 require_untrained(pipeline.settled_by(enrolled), self.trained_on, held_out)
             return None
-        data = (
-            training_rows(samples_in(Path(episodes.data).expanduser()))
-            if episodes.data
-            else enrolled
-        )
-        photos = TrainingPhotos.read(pipeline, data)
-        if episodes.data:  # enrolment speaks for its own photos
+        if episodes.data:
+            with descent.running():
+                rows = training_rows(samples_in(Path(episodes.data).expanduser()))
+                photos = TrainingPhotos.read(pipeline, rows)
             photos.warn_of_refused()
+        else:  # enrolment takes these crops too, and speaks for its own photos
+            photos = TrainingPhotos.read(pipeline, enrolled)
         gallery.trained_on = joined_keys(self.trained_on, photos.keys())
         require_untrained(photos.pipeline, gallery.trained_on, held_out)
-        gallery.trained_on = training.train_episodes(
-            model,
-            *photos.tensors(),
-            settings=episodes,
-            hardware=self.hardware,
-            logs=logs and logs / "episodes",
-            seed=self.seed + repeat,
-            trained_on=gallery.trained_on,
-        )
+        with descent.running():
+            gallery.trained_on = training.train_episodes(
+                model,
+                *photos.tensors(),
+                settings=episodes,
+                hardware=self.hardware,
+                logs=logs and logs / "episodes",
+                seed=self.seed + repeat,
+                trained_on=gallery.trained_on,
+            )
         if episodes.resume:  # which brought the photos of its own run
             require_untrained(photos.pipeline, gallery.trained_on, held_out)
         return None if episodes.data else photos
 
-    def _probe(self, gallery: Gallery, split: Split, number: int, seconds: float | None) -> Repeat:
+    def _probe(self, gallery: Gallery, split: Split, number: int) -> Repeat:
         # Whole batches are dealt out in turn, so each is what a single process would have made.
         probes = split.probes
         size = gallery.model.batch_size
@@ -206,7 +218,7 @@ class Trial:
         for index in range(math.ceil(len(probes) / size)):
             outcomes += shards[index % processes][0][index // processes]
         probe_ms = 1000 * sum(spent for _, spent in shards) / len(probes)
-        return Repeat(split, outcomes, seconds, probe_ms)
+        return Repeat(split, outcomes, probe_ms)
 
     def _track(self, items: Any, description: str, total: int) -> Any:
         return items if self.hardware.rank or not self.logs else track(items, description, total)

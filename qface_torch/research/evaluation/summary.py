@@ -13,6 +13,9 @@ STANDIN = (
     "These are rendered stand-in heads: they show speed and plumbing, not accuracy on faces. "
     "For real MPIK images, add dataset.root=FOLDER."
 )
+NEITHER_PAPER = (
+    "this model is of neither paper; their systems are model=quaternion_fuzzy and model=flda_ffnn"
+)
 LABELS = {
     "rank1": "known faces, best match right",
     "accuracy": "all faces answered rightly",
@@ -20,12 +23,13 @@ LABELS = {
     "fpir": "strangers given a name",
     "dir_at_1pct_fpir": "known faces named at 1% false names",
     "eer": "equal error rate",
+    "train_seconds": "time to train by gradient descent",
     "enroll_seconds": "time to enrol everyone",
     "probe_ms": "time to answer one photo",
     "probes": "probes: photos asked about",
     "no_face": "probes with no face found",
 }
-UNITS = {"enroll_seconds": "s", "probe_ms": "ms"}
+UNITS = {"train_seconds": "s", "enroll_seconds": "s", "probe_ms": "ms"}
 COUNTS = ("probes", "no_face")
 
 
@@ -72,9 +76,26 @@ def sizes(figures: Figures) -> dict[str, str]:
     }
 
 
+def paper_facts(figures: Figures) -> dict[str, str]:
+    """The model's paper, how it departs from that, and the preset that does not."""
+    if (paper := figures["paper"]) is None:
+        return {"Paper": NEITHER_PAPER}
+    departures = "; ".join(paper["departures"]) or "none"
+    if paper["is_literal"] and paper["departures"]:
+        departures = f"only {departures}"
+    options = paper["literal_options"]
+    literal = f"this model is the literal one ({options})" if paper["is_literal"] else options
+    return {
+        "Paper": paper["citation"],
+        "Departures": departures,
+        "Literal preset": f"{literal}; docs/methods.md lists the choices that even it makes",
+    }
+
+
 def facts(figures: Figures) -> dict[str, str]:
     """What was run, and on what."""
-    return ({"Command": figures["command"]} if figures.get("command") else {}) | sizes(figures)
+    command = {"Command": figures["command"]} if figures.get("command") else {}
+    return command | paper_facts(figures) | sizes(figures)
 
 
 def faces(gallery: Gallery) -> str:

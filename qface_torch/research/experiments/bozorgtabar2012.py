@@ -11,6 +11,7 @@ from ...basics.errors import require
 from ...nn.resample import to_grey
 from ..config import preset
 from ..evaluation import metrics, plots
+from ..evaluation.paired import paired_difference
 from ..evaluation.results import Result
 from ..evaluation.runs import Trial
 from ..evaluation.summary import span
@@ -72,7 +73,8 @@ def run(notebook: Notebook, trial: Trial, model: Model) -> Result:
     for name, table in tables.items():
         notebook.table(
             name,
-            f"{RANK1}. Each row changes the first. Differences are paired, with 95% intervals.",
+            f"{RANK1}. Each row changes the first. Differences are paired, probe by probe; "
+            "p is from an exact test that counts each person once.",
             ["variant", "rank1, %", "95% interval", "difference"],
             [_row(row, results[row, ""], main) for row in (base, *table)],
         )
@@ -105,14 +107,12 @@ def _counts(trial: Trial) -> list[int]:
 
 
 def _row(name: str, result: Result, main: Result) -> list[str]:
-    paired = result is not main and metrics.paired_difference(
-        result.outcomes, main.outcomes, "rank1"
-    )
+    paired = result is not main and paired_difference(result.outcomes, main.outcomes, "rank1")
     return [
         name,
         percent(metrics.mean_rate(result.outcomes, "rank1")),
         span(metrics.interval(result.outcomes, "rank1")),
-        f"{100 * paired[0]:+.2f} ± {100 * paired[1]:.2f}" if paired else "",
+        str(paired or ""),
     ]
 
 
