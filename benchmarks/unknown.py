@@ -38,6 +38,7 @@ class Small(Protocol):
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--models", nargs="*", default=["sface", "qface"])
+    options.add_argument("--set", nargs="*", default=[], help="Hydra's overrides, for each model")
     options.add_argument("--galleries", type=int, default=20)
     arguments = options.parse_args()
     every = trials(arguments.faces)
@@ -61,7 +62,7 @@ def main() -> None:
 
     def cells(trial: Trial) -> Iterator[str]:
         for model in arguments.models:
-            yield at_threshold(run(trial, model).outcomes)
+            yield at_threshold(run(trial, model, *arguments.set).outcomes)
 
     markdown(
         ["dir / fpir", *arguments.models], ([name, *cells(trial)] for name, trial in rows.items())

@@ -47,7 +47,10 @@ def calibrate(model: Recogniser) -> tuple[Calibration, Tensor, Impostors]:
     """Calibrate a fitted model. Also gives the rows that played the stranger, and their scores."""
     rows = impostor_rows(model)
     impostors = as_impostors(model, rows)
-    tail = Estimator().fit(impostors, model.trusted_prior())
+    if prior := model.trusted_prior():
+        tail = Estimator().fit(impostors, prior)
+    else:
+        tail = Estimator().fit_changed(impostors, model.prior())
     if tail is None:
         warn(f"this model names nobody until {PEOPLE_TO_CALIBRATE} people are enrolled")
         return Calibration(evidence=False), rows, impostors

@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,11 @@ class Tail(NamedTuple):
 
     location: float
     scale: float
+
+    @property
+    def default_point(self) -> float:
+        """The raw score that one stranger in a hundred reaches."""
+        return self.location + DEFAULT_LEVEL * self.scale
 
 
 class Impostors(NamedTuple):
@@ -84,6 +89,20 @@ class Estimator:
             if rest and (score - rest.location) / rest.scale > math.log(people * 10**self.outlier):
                 tail = rest
         return tail
+
+    def fit_changed(self, impostors: Impostors, borrowed: Prior | None) -> Tail | None:
+        """The tail of a model whose stages are not those that its prior was measured on.
+
+        The caution is for a few people who happen to be unlike each other. A ``borrowed`` prior
+        guards against that as well, so as a floor it takes the place of half. It may be far too
+        high for these stages, and so never makes a gallery stricter than it would be without.
+        """
+        alone = self.fit(impostors)
+        if not (alone and borrowed):
+            return alone
+        bolder = replace(self, caution=self.caution / 2).fit(impostors) or alone
+        floor = (self.fit(impostors, borrowed) or alone).default_point
+        return min(alone, _raised(bolder, floor), key=lambda tail: tail.default_point)
 
     def _tail(self, impostors: Impostors, prior: Prior | None) -> Tail | None:
         """The measured tail and the prior, each weighted by the people behind it."""
