@@ -3,10 +3,20 @@
 from .basics import telemetry
 from .basics.errors import QFaceError, QFaceWarning
 from .gallery import Gallery, group, same
-from .recognition import Match
+from .recognition import Explanation, Match
 from .store.storage import rekey
 from .video import Appearance
 
-__all__ = ["Appearance", "Gallery", "Match", "QFaceError", "QFaceWarning", "group", "rekey", "same"]
+__all__ = [
+    "Appearance",
+    "Explanation",
+    "Gallery",
+    "Match",
+    "QFaceError",
+    "QFaceWarning",
+    "group",
+    "rekey",
+    "same",
+]
 
 telemetry.switch_off()  # nothing above imports those libraries; they are loaded at first use

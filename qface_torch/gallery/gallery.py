@@ -25,7 +25,7 @@ from ..matching.index import Index
 from ..matching.thresholds import DEFAULT_FPIR, OperatingPoint
 from ..models import Recogniser
 from ..nn.stage import clone
-from ..recognition import Match, Pipeline, Snapshot
+from ..recognition import Explanation, Match, Pipeline, Snapshot, explanations
 from ..recognition.choices import DetectorChoice, ModelChoice, choose_detector, new_pipeline
 from ..recognition.subjects import encode_subjects, training_rows
 from ..store import storage
@@ -386,12 +386,41 @@ class Gallery:
         Every answer is from the gallery as it was at this call. With a ``claim``, only that person
         is named, and the score is theirs.
         """
-        require(
-            isinstance(top, Integral) and top > 0,
-            f"top must be a whole number above 0, not {top!r}",
-        )
+        _require_top(top)
         snapshot = self.snapshot(fpir=fpir, threshold=threshold, min_face=min_face)
         return snapshot.identify(each_sample(images), top, claim)
+
+    def explain(
+        self,
+        image: Source | Sample,
+        *,
+        face: int | None = None,
+        rival: str | None = None,
+        top: int = 1,
+        fpir: float | None = None,
+        threshold: float | None = None,
+        min_face: int | None = None,
+    ) -> Explanation:
+        """The answer of :meth:`identify` for one face, with its intermediate tensors by name.
+
+        Args:
+            face: its place in that method's list. By default the largest, or the most central of
+                about that size.
+            rival: whom to compare the best match with. By default, the runner-up.
+
+        Example:
+            >>> from qface_torch.data.orl import orl_faces
+            >>> faces, gallery = orl_faces(), Gallery("quaternion_fuzzy")
+            >>> _ = gallery.enroll("s1", faces[0, :2]), gallery.enroll("s2", faces[1, :2])
+            >>> why = gallery.explain(faces[1, 2])
+            >>> why.match.best_match, why.rival, tuple(why["plane"].shape)
+            ('s2', 's1', (2, 4, 48, 40))
+        """
+        _require_top(top)
+        snapshot = self.snapshot(fpir=fpir, threshold=threshold, min_face=min_face)
+        sample = next(each_sample(image, several=False))
+        explanation = explanations.explain(snapshot, sample, face, rival, top)
+        return explanations.with_impostors(explanation, snapshot.index)
 
     def watch(self, source: Any, **options: Any) -> Iterator[Appearance]:
         """An answer for each appearance of a face in a video file, a camera or a stream.
@@ -512,6 +541,12 @@ class Gallery:
         if isinstance(answer, QFaceError):
             raise answer
         return answer
+
+
+def _require_top(top: int) -> None:
+    require(
+        isinstance(top, Integral) and top > 0, f"top must be a whole number above 0, not {top!r}"
+    )
 
 
 def _warn_of_namesakes(names: Iterable[str], before: Records, former: str = "") -> None:

@@ -24,8 +24,9 @@ class Recogniser(Stage):
     """``encode`` crops, ``fit`` to the templates of enrolled ones, and ``score`` other templates.
 
     A subclass writes three methods: ``describe``, ``learn`` and ``score``. It may also write
-    ``compact``, ``prior``, ``pair_prior``, ``crowding`` and ``score_without``. A template never
-    depends on who is enrolled, and a model knows nothing of names, thresholds or files.
+    ``compact``, ``prior``, ``pair_prior``, ``crowding``, ``score_without`` and ``explain``. A
+    template never depends on who is enrolled, and a model knows nothing of names, thresholds or
+    files.
 
     Args:
         height, width: the size of the crops that it takes.
@@ -139,6 +140,13 @@ class Recogniser(Stage):
     def score(self, templates: Tensor) -> Tensor:
         """Raw scores ``(probes, people)``; higher is more alike. It must change nothing."""
         raise NotImplementedError
+
+    def explain(self, image: Tensor, template: Tensor, people: Sequence[int]) -> dict[str, Tensor]:
+        """The values between one preprocessed ``image``, its ``template`` and its scores, by name.
+
+        ``people`` are the best match and any rival, for values that belong to one person.
+        """
+        return {}
 
     def compact(self, templates: Tensor) -> Tensor:
         """Templates as they are stored. ``fit`` and ``score`` take either form."""

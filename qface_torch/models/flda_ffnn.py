@@ -1,5 +1,6 @@
 """``model=flda_ffnn``: the system of Bozorgtabar, Azami and Noorian (2012)."""
 
+from collections.abc import Sequence
 from dataclasses import field
 from typing import Literal, Protocol
 
@@ -19,6 +20,7 @@ from .priors import Prior
 
 RIDGE = 0.15  # of the check's solve, whose Gram matrix has a diagonal near 1
 LEAST_DISTANCE = 1e-4  # keeps an enrolled image's score finite, and clear of rounding
+FISHER_FACES = 8  # that an explanation holds
 LOGITS_PER_COSINE = 10  # puts nearest neighbour's cosines on the scale of the network's outputs
 
 
@@ -77,14 +79,11 @@ class FldaFfnn(Recogniser):
         return self.network is not None and self.trainer is None
 
     def describe(self, images: Tensor) -> Tensor:
-        images = to_grey(images)
-        for stage in (self.truncation, self.homomorphic):
-            images = images if stage is None else stage(images)
-        return self.features(images)
+        *_, evenly_lit = self._lighting_steps(images).values()
+        return self.features(evenly_lit)
 
     def learn(self) -> None:
-        sides = sides_of(self.templates, self.features, self.mirror)
-        x, labels = self._vectors(torch.cat(sides)), self.labels.repeat(len(sides))
+        x, labels = self._samples()
         self.pca.fit(x, labels)
         coordinates = self.pca(x)
         self.lda.fit(coordinates, labels)
@@ -97,6 +96,36 @@ class FldaFfnn(Recogniser):
             self.trainer(self.network, self.references.detach(), labels, CROSS_VALIDATING.get())
 
     def score(self, templates: Tensor) -> Tensor:
+        return self._scoring_steps(templates)["raw_scores"]
+
+    def explain(self, image: Tensor, template: Tensor, people: Sequence[int]) -> dict[str, Tensor]:
+        steps = self._lighting_steps(image[None]) | self._scoring_steps(template[None])
+        x, labels = self._samples()
+        values = {name: batch[0] for name, batch in steps.items()}
+        values |= {"enrolled_projections": self.references, "labels": labels}
+        if isinstance(self.lda, FuzzyLDA):
+            values["lda_memberships"] = self.lda.memberships(self.pca(x), labels).to(x)
+            if isinstance(self.pca, PCA):
+                axes = self.pca.axes @ self.lda.axes[:, :FISHER_FACES]
+                values["fisher_faces"] = axes.T.reshape(-1, *template.shape)
+        return values
+
+    def prior(self) -> Prior | None:
+        """London's strangers, who are the most alike. Fewer people share the solve's weights."""
+        if (self.candidates, self.solve) != (FldaFfnn.candidates, FldaFfnn.solve):
+            return None
+        return Prior(max(0.05, 0.19 * self.people**-0.4), 0.02)
+
+    def _lighting_steps(self, images: Tensor) -> dict[str, Tensor]:
+        """The images in grey, and then after each stage that takes the lighting out."""
+        steps = {"grey": (images := to_grey(images))}
+        for name, stage in ("truncated", self.truncation), ("filtered", self.homomorphic):
+            if stage is not None:
+                steps[name] = images = stage(images)
+        return steps
+
+    def _scoring_steps(self, templates: Tensor) -> dict[str, Tensor]:
+        """Each value on the way from templates to their ``raw_scores``."""
         self.require_fitted()
         coordinates = self.pca(self._vectors(templates))
         x = F.normalize(self.lda(coordinates))
@@ -108,22 +137,19 @@ class FldaFfnn(Recogniser):
                 outputs = -(1 - outputs).clamp_min(LEAST_DISTANCE).log()
         else:
             outputs = self.network(x)
+        kind = "nearest" if self.network is None else "network"
+        steps = {"coordinates": coordinates, "projection": x, kind: outputs}
         if self.check is None or templates.ndim != 4:
-            return outputs
+            return steps | {"raw_scores": outputs}
         if self.nearest_by == "pca":
             cosines = F.normalize(coordinates) @ self.coordinates.T
         candidates = outputs.topk(min(self.candidates, self.people)).indices
         margins = self._margins(self.check, templates, cosines, labels == candidates[..., None])
+        steps |= {"candidates": candidates, "margins": margins}
         # Whoever is not a candidate ranks below them all, in the order of the outputs.
         margins = margins.amin(1, keepdim=True).expand_as(outputs).scatter(1, candidates, margins)
         vote = self.vote * (LOGITS_PER_COSINE if self.network is None else 1)
-        return margins + vote * (outputs - outputs.amax(1, keepdim=True))
-
-    def prior(self) -> Prior | None:
-        """London's strangers, who are the most alike. Fewer people share the solve's weights."""
-        if (self.candidates, self.solve) != (FldaFfnn.candidates, FldaFfnn.solve):
-            return None
-        return Prior(max(0.05, 0.19 * self.people**-0.4), 0.02)
+        return steps | {"raw_scores": margins + vote * (outputs - outputs.amax(1, keepdim=True))}
 
     def _margins(self, check: nn.Module, templates: Tensor, cosines: Tensor, own: Tensor) -> Tensor:
         """``(B, candidates)``: how much better each fits than a stranger would.
@@ -147,6 +173,11 @@ class FldaFfnn(Recogniser):
         total = len(self.labels)
         sides = sides_of(self.templates[rows % total], self.features, self.mirror)
         return torch.stack(sides)[rows // total, torch.arange(len(rows), device=rows.device)]
+
+    def _samples(self) -> tuple[Tensor, Tensor]:
+        """The vectors that PCA is fitted to, and their labels. Any mirrored ones come last."""
+        sides = sides_of(self.templates, self.features, self.mirror)
+        return self._vectors(torch.cat(sides)), self.labels.repeat(len(sides))
 
     def _vectors(self, templates: Tensor) -> Tensor:
         smooth = self.smoothing and templates.ndim == 4

@@ -1,7 +1,7 @@
 """The quaternion correlator of Wong et al. (2013), on a fast path."""
 
 import math
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..basics.errors import require
-from ..quaternion import correlate_spectra, find_peak, p_value, psr, real_plane, value_at
+from ..quaternion import correlate_spectra, find_peak, from_rgb, p_value, psr, real_plane, value_at
 from ..quaternion.correlation import Size, as_vectors, parseval_weights
 from .filters import mace, mean_power, tradeoff, umace, uotsdf
 from .lda import principal_axes
@@ -22,6 +22,15 @@ PAIRS_AT_ONCE = 512  # keeps the planes in the processor's cache
 SMOOTHING = 0.45  # σ, in pixels of a plane, of the blur that stops aliasing
 MANY_REFERENCES = 512  # with fewer, the screen is too cheap to be worth approximating
 SUBSTEPS = 8  # between two scales of the grid, which leaves an error under half a percent
+
+
+class Correlations(NamedTuple):
+    """What the correlator found for a batch of images, and how it looked."""
+
+    measures: Tensor  # (B, K, 3)
+    references: Tensor  # (B, K), or (1, K) if all the images share them
+    scales: Tensor  # (B, K): the zoom of the image that gave each measure
+    close: Tensor  # (B,): whether that was one zoom for all of its references
 
 
 class QuaternionCorrelator(Stage):
@@ -120,15 +129,23 @@ class QuaternionCorrelator(Stage):
         chooses that many. ``barred`` is a ``(B, N)`` mask of references that an image may not
         use. A reference that is barred, or not worth measuring, has measures of 0.
         """
+        return self.correlations(images, shortlist, barred)[:2]
+
+    def correlations(
+        self, images: Tensor, shortlist: int | None = None, barred: Tensor | None = None
+    ) -> Correlations:
+        """``forward``, with the scale at which each pair was measured."""
         self.require_fitted()
         if shortlist is None:
             chosen = torch.arange(len(self.filters), device=images.device)[None]
-            measures = self._at_best_scale(self._pyramid(images), chosen)
+            found = self._at_best_scale(self._pyramid(images), chosen)
+            close = images.new_zeros(len(images), dtype=torch.bool)
         else:
-            measures, chosen = self._shortlisted(images, shortlist, barred)
+            found, chosen, close = self._shortlisted(images, shortlist, barred)
+        measures, scales = found[..., :-1], found[..., -1]
         if barred is not None:
             measures = measures.masked_fill(barred.take_along_dim(chosen, 1)[..., None], 0)
-        return measures, chosen
+        return Correlations(measures, chosen, scales, close)
 
     def between(self, references: Tensor, members: Tensor) -> Tensor:
         """The measures ``(M, M, 3)`` of the references numbered ``members`` against each other."""
@@ -140,8 +157,34 @@ class QuaternionCorrelator(Stage):
     def plane(self, image: Tensor, reference: int) -> Tensor:
         """The whole ``(4, height, width)`` plane of one pair, with no shift at its centre."""
         self.require_fitted()
-        spectrum = self.spectra(image)
-        pair = (spectrum / self._length(spectrum), torch.view_as_complex(self.filters[reference]))
+        return self._plane(self._zoomed(image, 1.0), reference)
+
+    def pair(self, image: Tensor, found: Correlations, place: int) -> dict[str, Tensor]:
+        """What gave ``found.measures[0, place]``, where ``found`` is of this one ``image``.
+
+        ``zoomed`` is the image as it was correlated, ``filter`` the reference's, and ``plane`` is
+        as :meth:`plane` gives it: each a quaternion image ``(4, height, width)``. ``shift`` is the
+        row and column of the peak, and ``psr`` its PSR before it is divided by the reference's own.
+        """
+        reference = int(found.references[0, place])
+        border = found.references[:, : self.close_shortlist] if found.close[0] else None
+        spectrum = self._zoomed(image[None], float(found.scales[0, place]), border)[0]
+        plane = self._plane(spectrum, reference)
+        real = torch.fft.ifftshift(plane[0])
+        shift = find_peak(real, self.reach)
+        both = torch.stack([spectrum, torch.view_as_complex(self.filters[reference])])
+        zoomed, filter = from_rgb(torch.fft.irfft2(both, s=self.size))
+        sharpness = psr(real, shift, self.window, self.centre)
+        return {
+            "zoomed": zoomed,
+            "filter": filter,
+            "plane": plane,
+            "shift": shift,
+            "psr": sharpness,
+        }
+
+    def _plane(self, spectrum: Tensor, reference: int) -> Tensor:
+        pair = (spectrum, torch.view_as_complex(self.filters[reference]))
         f, h = (torch.cat([torch.zeros_like(x[:1]), x]) for x in pair)
         return torch.fft.fftshift(correlate_spectra(f, h, self.size), (-2, -1))
 
@@ -160,19 +203,27 @@ class QuaternionCorrelator(Stage):
 
     def _pyramid(self, images: Tensor) -> Tensor:
         """Spectra ``(B, scales, 3, height, width // 2 + 1)``, of unit length once whitened."""
-        spectra = torch.stack([self.spectra(images, scale) for scale in sorted(self.scales)], 1)
+        return torch.stack([self._zoomed(images, scale) for scale in sorted(self.scales)], 1)
+
+    def _zoomed(self, images: Tensor, scale: float, border: Tensor | None = None) -> Tensor:
+        """Spectra of unit length once whitened. The references in ``border`` fill any gap."""
+        spectra = self.spectra(images, scale)
+        # A pooled filter is no reference's image.
+        if border is not None and scale < 1 and self.pool == "reference":
+            spectra = self._with_border(spectra, scale, border)
         return spectra / self._length(spectra)
 
     def _shortlisted(
         self, images: Tensor, shortlist: int, barred: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The measures, each with its scale; their references; and which images are close."""
         cosines = self._screen(images.detach())
         if barred is not None:
             cosines = cosines.masked_fill(barred[:, None], -1)
         best, chosen = cosines.amax(1).topk(min(shortlist, len(self.filters)))
         cosines = cosines.take_along_dim(chosen[:, None], 2).mT  # (B, K, scales)
         close = best[:, 0] > (math.inf if self.close is None else self.close)
-        measures = images.new_zeros(*chosen.shape, len(MEASURES))
+        measures = images.new_zeros(*chosen.shape, len(MEASURES) + 1)
         if close.any():
             few = slice(self.close_shortlist)
             measures[close, few] = self._at_one_scale(
@@ -180,23 +231,22 @@ class QuaternionCorrelator(Stage):
             )
         if not close.all():
             measures[~close] = self._at_own_scales(images[~close], chosen[~close], cosines[~close])
-        return measures, chosen
+        return measures, chosen, close
 
     def _at_one_scale(self, images: Tensor, references: Tensor, cosines: Tensor) -> Tensor:
         """Measures at the one scale, between those of the grid, that suits any reference best."""
         places, heights = summit(cosines)
         steps = (places.gather(1, heights.argmax(1, keepdim=True))[:, 0] * SUBSTEPS).round()
         grid = sorted(self.scales)
-        spectra, order = [], []
+        spectra, order, scales = [], [], torch.empty_like(steps)
         for step in steps.unique().tolist():
             rows = (steps == step).nonzero()[:, 0]
             scale = float(np.interp(step / SUBSTEPS, range(len(grid)), grid))
-            zoomed = self.spectra(images[rows], scale)
-            if scale < 1 and self.pool == "reference":  # a pooled filter is no reference's image
-                zoomed = self._with_border(zoomed, scale, references[rows])
-            spectra.append(zoomed / self._length(zoomed))
+            spectra.append(self._zoomed(images[rows], scale, references[rows]))
             order.append(rows)
-        return self._measure(torch.cat(spectra), torch.cat(order).argsort()[:, None], references)
+            scales[rows] = scale
+        probe = torch.cat(order).argsort()[:, None]
+        return _with_scales(self._measure(torch.cat(spectra), probe, references), scales[:, None])
 
     def _with_border(self, spectra: Tensor, scale: float, references: Tensor) -> Tensor:
         """Shrunk probes, with the mean of their ``references`` where they have no pixels.
@@ -217,8 +267,11 @@ class QuaternionCorrelator(Stage):
         """Measures at the scale of the grid that suits each reference."""
         spectra = self._pyramid(images)
         probe = torch.arange(len(images), device=images.device)[:, None]
-        which = probe * len(self.scales) + cosines.argmax(2)
-        measures = self._measure(spectra.flatten(0, 1), which, references)
+        steps = cosines.argmax(2)
+        measures = self._measure(
+            spectra.flatten(0, 1), probe * len(self.scales) + steps, references
+        )
+        measures = _with_scales(measures, measures.new_tensor(sorted(self.scales))[steps])
         if not self.leaders:
             return measures
         # The screen's scale is sometimes a step out, which matters only among the best references.
@@ -230,7 +283,9 @@ class QuaternionCorrelator(Stage):
         """The measures of each probe and its ``references``, at the scale of the highest peak."""
         probe = torch.arange(len(spectra), device=spectra.device)[:, None]
         each = torch.stack([self._measure(one, probe, references) for one in spectra.unbind(1)])
-        return each.take_along_dim(each[..., 2:].argmax(0, keepdim=True), 0)[0]
+        steps = each[..., 2].argmax(0)
+        best = each.take_along_dim(steps[None, ..., None], 0)[0]
+        return _with_scales(best, best.new_tensor(sorted(self.scales))[steps])
 
     def _measure(self, spectra: Tensor, probe: Tensor, reference: Tensor) -> Tensor:
         """The measures of ``spectra[probe]`` against ``reference``; the two indices broadcast."""
@@ -269,6 +324,11 @@ class QuaternionCorrelator(Stage):
 
     def _sigma(self, images: Tensor) -> float:
         return SMOOTHING * images.shape[-2] / self.height
+
+
+def _with_scales(measures: Tensor, scales: Tensor) -> Tensor:
+    """Each pair's scale as one more measure, so that it follows the others through every choice."""
+    return torch.cat([measures, scales[..., None].to(measures).expand_as(measures[..., :1])], -1)
 
 
 def _centred_spectra(images: Tensor) -> Tensor:

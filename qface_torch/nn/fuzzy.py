@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -78,6 +79,15 @@ def decide(scores: Tensor, threshold: float) -> Tensor:
     return torch.where(best.double() > threshold, person, UNKNOWN)
 
 
+class Solution(NamedTuple):
+    """The fuzzy layer's values for each probe's k strongest references, and its outputs."""
+
+    references: Tensor  # (B, k), or (1, k) if all the probes share them
+    g: Tensor  # (B, k)
+    y: Tensor  # (B, k): summed over each person's references at one view, plus ``direct`` × G
+    outputs: Tensor  # (B, people)
+
+
 class MaxProductFuzzy(Stage):
     """The max-product fuzzy classifier, over the correlator's PSR, p-value and peak.
 
@@ -111,10 +121,12 @@ class MaxProductFuzzy(Stage):
 
     def membership(self, measures: Tensor) -> Tensor:
         """G for measures ``(..., 3)``. Doing better than the reference itself costs nothing."""
-        psr, p, peak = measures.clamp_max(1).unbind(-1)
-        # 1 − peak is a squared distance. A Gaussian in its root keeps X near positive definite.
-        closeness = torch.stack([psr, p, 1 - (1 - peak + 1e-6).sqrt()], -1)
-        return gaussian_membership(closeness[..., self.used], self.log_widths.exp())
+        return gaussian_membership(self._closeness(measures), self.log_widths.exp())
+
+    def memberships(self, measures: Tensor) -> Tensor:
+        """The factors of G, ``(..., used)``: the membership of each measure that has a width."""
+        widths = self.log_widths.exp()
+        return gaussian_membership(self._closeness(measures)[..., None], widths[:, None])
 
     def fit(self, measures: Sequence[Tensor], labels: Tensor, views: Tensor) -> None:
         """Store X (Eq. 31). ``measures[v]`` compares the references of view v, in their order."""
@@ -127,6 +139,10 @@ class MaxProductFuzzy(Stage):
         Those are numbered in ``(B, K)``, or in ``(1, K)`` if all probes share them. One whose
         measures are all 0 is left out.
         """
+        return self.solution(measures, references).outputs
+
+    def solution(self, measures: Tensor, references: Tensor) -> Solution:
+        """``forward``, with the values that led to its outputs."""
         self.require_fitted()
         measured = measures.any(-1)
         g = self.membership(measures).masked_fill(~measured, -1)
@@ -149,13 +165,19 @@ class MaxProductFuzzy(Stage):
         # A person's references at one view share a target, so their outputs add up.
         group = labels * len(self.views) + views
         y = (y[:, None] @ (group[:, :, None] == group[:, None]).to(y))[:, 0]
-        outputs = y + self.direct * g
-        least = outputs.masked_fill(~measured, math.inf).amin(1, keepdim=True).nan_to_num(posinf=0)
-        return max_by_person(outputs.where(measured, least), labels, int(self.labels.max()) + 1)
+        y = y + self.direct * g
+        least = y.masked_fill(~measured, math.inf).amin(1, keepdim=True).nan_to_num(posinf=0)
+        y = y.where(measured, least)
+        return Solution(references, g, y, max_by_person(y, labels, int(self.labels.max()) + 1))
 
     def answer(self, measures: Tensor, references: Tensor, threshold: float = 0.6) -> Tensor:
         """Each probe's label, or ``UNKNOWN``, at a threshold on the raw output."""
         return decide(self(measures, references), threshold)
+
+    def _closeness(self, measures: Tensor) -> Tensor:
+        psr, p, peak = measures.clamp_max(1).unbind(-1)
+        # 1 − peak is a squared distance. A Gaussian in its root keeps X near positive definite.
+        return torch.stack([psr, p, 1 - (1 - peak + 1e-6).sqrt()], -1)[..., self.used]
 
     def _own_memberships(self, references: Tensor) -> Tensor:
         """X among ``(B, K)`` references, with 0 between different views."""

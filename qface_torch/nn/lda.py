@@ -114,9 +114,13 @@ class FuzzyLDA(Projection):
     neighbours: Natural = 3
     shrinkage: Fraction = 0.5
 
+    def memberships(self, x: Tensor, labels: Tensor) -> Tensor:
+        """The ``(N, classes)`` memberships by which ``fit`` weighs these samples (Eq. 6–8)."""
+        return fuzzy_memberships(x.double(), labels, self.neighbours)
+
     def fit(self, x: Tensor, labels: Tensor) -> None:
         exact, self.mean = x.double(), x.mean(0)
-        memberships = fuzzy_memberships(exact, labels, self.neighbours)
+        memberships = self.memberships(x, labels)
         within, between = fuzzy_scatters(exact, labels, memberships)
         # With one photo each there is no scatter within a class; the floor leaves a plain PCA.
         within = within + 1e-9 * between.trace() * torch.eye(len(within)).to(within)

@@ -123,9 +123,7 @@ class Pipeline:
         templates = []
         with inference():
             for batch in batches(crops, self.model.batch_size):
-                images = torch.stack([crop.pixels for crop in batch]).to(device)
-                images = images.to(torch.float32, memory_format=torch.contiguous_format)
-                templates.append(self.model.encode(images.div_(255)))
+                templates.append(self.model.encode(as_images(batch, device)))
                 require_finite(templates[-1].flatten(1).sum(1))
             return torch.cat(templates) if templates else torch.empty(0, device=device)
 
@@ -246,6 +244,8 @@ class Pipeline:
         )
         if found := _face_at(box, faces):
             return found
+        crowd = len(_within(box, faces))
+        require(not crowd, f"{sample.name}: the box holds {crowd} faces", "several_faces")
         if self.kind == "crops" and not self.guessed:
             return box
         # The face may be smaller than the whole picture was searched for.
@@ -300,6 +300,12 @@ class Pipeline:
         return framing.is_crop(picture.size, lambda: self.detect(picture))
 
 
+def as_images(crops: Sequence[Crop], device: torch.device) -> Tensor:
+    """Crops as a model takes them: ``(N, 3, height, width)`` in [0, 1]."""
+    images = torch.stack([crop.pixels for crop in crops]).to(device)
+    return images.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
+
+
 def _later_frames(sample: Sample, side: Side, first: Picture) -> Iterator[Picture]:
     """A few, evenly spaced among as many as can be decoded in reasonable time."""
     reach = min(first.frames, max(2, MAX_PIXELS // math.prod(first.size)))
@@ -308,8 +314,12 @@ def _later_frames(sample: Sample, side: Side, first: Picture) -> Iterator[Pictur
             yield sample.read(side, round(frame))
 
 
+def _within(box: Face, faces: Sequence[Face]) -> list[Face]:
+    return [face for face in faces if box.shared_area(face) > face.size**2 / 2]
+
+
 def _face_at(box: Face, faces: Sequence[Face]) -> Face | None:
     """The face that fills ``box`` or, if that is loosely drawn, the only one within it."""
-    within = [face for face in faces if box.shared_area(face) > face.size**2 / 2]
+    within = _within(box, faces)
     only = within[0] if len(within) == 1 else None
     return max(filter(box.is_same, faces), key=box.overlap, default=only)

@@ -36,7 +36,7 @@ class Snapshot:
         """
         claim = None if claim is None else self.records.enrolled(claim)
         each = self.pipeline.encode_many(samples, then=partial(self.matches, top=top, claim=claim))
-        return (e if isinstance(e, QFaceError) else self._explained(e, claim) for e in each)
+        return (e if isinstance(e, QFaceError) else self.with_warnings(e, claim) for e in each)
 
     def matches(
         self, crops: Sequence[Crop], templates: Tensor, top: int = 1, claim: str | None = None
@@ -77,11 +77,11 @@ class Snapshot:
             )
         return matches
 
-    def _explained(self, picture: Encoded, claim: str | None) -> list[Match]:
+    def with_warnings(self, picture: Encoded, claim: str | None = None) -> list[Match]:
         """Its matches, with a warning wherever "unknown" may not mean a stranger."""
         matches, name = list(picture.results), picture.sample.name
         if claim is None and matches and not any(match.person for match in matches):
-            self._explain_framing(name, picture.crops[0])
+            self._warn_of_framing(name, picture.crops[0])
         for match in matches:
             if match.indistinct:
                 warn(
@@ -90,7 +90,7 @@ class Snapshot:
                 )
         return matches
 
-    def _explain_framing(self, name: str, crop: Crop) -> None:
+    def _warn_of_framing(self, name: str, crop: Crop) -> None:
         if self.pipeline.model.alignment == "landmarks":
             return
         size = crop.picture_size

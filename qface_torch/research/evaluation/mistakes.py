@@ -1,16 +1,14 @@
 """The report's worst mistakes, as the crops that the model compared."""
 
-import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from ...basics.errors import QFaceError, ignoring
+from ...basics.errors import ignoring
 from ...data.samples import Sample
-from ...gallery import Gallery
+from ..explaining.enrolled import crop_of, on_disk
 from .pages import Page
 from .results import Result
 from .scores import Outcome
@@ -40,6 +38,13 @@ def worst(result: Result) -> dict[str, list[tuple[Outcome, Sample]]]:
     return {k: list(found.values())[: MOST_OF_A_KIND[k]] for k, found in kinds.items() if found}
 
 
+def photo_name(outcome: Outcome) -> str:
+    """The end of a probe's path, and how it was degraded."""
+    photo = "/".join(Path(outcome.path).parts[-2:])
+    degradation = outcome.extras.get("degradation")
+    return f"{photo} ({degradation})" if degradation else photo
+
+
 def _kind(outcome: Outcome) -> str:
     if outcome.score is None:
         return "No face found"
@@ -52,9 +57,7 @@ def _badness(outcome: Outcome) -> float:
 
 def _caption(outcome: Outcome) -> list[str]:
     who = outcome.person if outcome.enrolled else f"{outcome.person}, a stranger,"
-    photo = "/".join(Path(outcome.path).parts[-2:])
-    if degradation := outcome.extras.get("degradation"):
-        photo += f" ({degradation})"
+    photo = photo_name(outcome)
     if outcome.score is None:
         return [who, photo]
     verdict = f"was named {outcome.answer}" if outcome.answer else "was called unknown"
@@ -76,7 +79,8 @@ def _pictures(
     for person, role in people.items():
         theirs = [sample for sample in result.enrolled[outcome.repeat] if sample.person == person]
         theirs.sort(key=lambda sample: sample.view != probe.view)
-        crops = _crops(result, theirs or _on_disk(result.gallery, person))
+        kept = filter(None, map(on_disk, result.gallery.records.faces_of(person or "")))
+        crops = _crops(result, theirs or kept)
         shown = list(islice(crops, CROPS_A_PERSON))
         yield f"{role}: {person}" + " (no photo at hand)" * (not shown), shown
 
@@ -84,14 +88,5 @@ def _pictures(
 def _crops(result: Result, samples: Iterable[Sample]) -> Iterator[np.ndarray]:
     """What the model saw of each sample that shows a face, as ``(H, W, 3)`` pixels."""
     for sample in samples:
-        if crop := result.gallery.pipeline.subject(sample)[0]:
-            yield crop.pixels.permute(1, 2, 0).numpy()
-
-
-def _on_disk(gallery: Gallery, person: str | None) -> Iterator[Sample]:
-    """The photos of ``person`` that are still where, and what, they were when enrolled."""
-    for photo in gallery.records.faces_of(person or ""):
-        sample = Sample(Path(photo.name), photo.person, photo.name, box=photo.box)
-        with suppress(QFaceError):
-            if os.path.isfile(photo.name) and photo.digest in sample.digests():
-                yield sample
+        if (pixels := crop_of(result.gallery.pipeline, sample)) is not None:
+            yield pixels

@@ -43,6 +43,13 @@ figure span span { display: flex; gap: 2px }
 figure img { width: 5.4rem; min-width: 0; height: 6.2rem; object-fit: contain; background: #f1f3f5 }
 figcaption { white-space: pre-line; margin-bottom: .25rem }
 figcaption::first-line { font-weight: 600; font-size: 14px }
+.pictures { display: flex; flex-wrap: wrap; gap: 1.1rem 1rem; margin: 1rem 0; font-size: 13px;
+            line-height: 1.35 }
+.pictures .pixels { width: 10rem }
+.pictures .plot { width: 21rem; max-width: 100% }
+.pictures b, .pictures small { display: block; white-space: pre-wrap; font-size: inherit }
+.pictures img { width: 100%; margin: .25rem 0 }
+.pictures .pixels img { image-rendering: pixelated }
 """
 
 
@@ -95,6 +102,11 @@ class Page:
         )
         self._parts.append(f"<figure><figcaption>{lines}</figcaption><div>{shown}</div></figure>")
 
+    def pictures(self, pictures: Iterable[tuple[Figure | np.ndarray, str, str, str]]) -> None:
+        """A row that wraps, of figures or pixels. Each has a title, a subtitle and a note."""
+        shown = "".join(_picture(*picture) for picture in pictures)
+        self._parts.append(f'<div class="pictures">{shown}</div>')
+
     def write(self, file: Path) -> None:
         head = (
             '<!doctype html><html lang="en"><meta charset="utf-8">'
@@ -123,6 +135,17 @@ def _cell(cell: Any) -> str:
     if isinstance(cell, Estimate) and cell.rate is not None:
         return f"{percent(cell.rate, 1)}&nbsp;<small>({cell.bounds})</small>"
     return _text(cell)
+
+
+def _picture(picture: Figure | np.ndarray, title: str, subtitle: str, note: str) -> str:
+    if isinstance(picture, Figure):
+        kind, data = "plot", plots.render(picture, "png")
+    else:
+        kind, stream = "pixels", io.BytesIO()
+        Image.fromarray(picture).save(stream, "png")
+        data = stream.getvalue()
+    heading = f"<b>{_text(title)}</b><small>{_text(subtitle) or ' '}</small>"
+    return f'<div class="{kind}">{heading}{_image(data, "png", title)}{_text(note)}</div>'
 
 
 def _thumbnail(pixels: np.ndarray, description: str) -> str:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from ...matching.thresholds import OperatingPoint
 from . import metrics, plots
 from .curves import curves, histograms, save_curves
+from .examples import show_examples
 from .metrics import Outcomes
 from .mistakes import show_mistakes
 from .pages import Page
@@ -43,6 +44,7 @@ def write_report(result: Result, folder: Path) -> None:
     for column in dict.fromkeys(["view", *(name for o in result.outcomes for name in o.extras)]):
         _show_breakdown(page, result.outcomes, column)
     show_people(page, result.outcomes)
+    show_examples(page, result)
     show_mistakes(page, result)
     for file in result.curves:
         _show_training(page, file, folder)

@@ -1,0 +1,50 @@
+"""Draw the README's two strips: each paper's system at work on one probe that is not enrolled."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from qface_torch import Explanation, Gallery
+from qface_torch.data.orl import read_orl
+from qface_torch.research.evaluation.examples import examples
+from qface_torch.research.evaluation.runs import Trial
+from qface_torch.research.explaining import layouts
+from qface_torch.research.heads import Head
+from qface_torch.research.mpik import render_standin
+
+from . import common
+
+DOTS_PER_INCH = 100
+HEADS, HEAD_SIZE = 40, 256
+PROBED_HEAD, PROBED_VIEW = 7, 35  # in degrees, which is between two enrolled views
+
+
+def rendered_head() -> Explanation:
+    gallery = Gallery("quaternion_fuzzy", detect="never")
+    gallery.enroll_samples(render_standin(HEADS, HEAD_SIZE))
+    return gallery.explain(Head(PROBED_HEAD, HEAD_SIZE).render([PROBED_VIEW])[0])
+
+
+def orl_face() -> Explanation:
+    """The right answer that the report of ``model=flda_ffnn_paper`` explains."""
+    result = common.run(Trial("orl", read_orl()), "flda_ffnn_paper")
+    _, probe = next(iter(examples(result).values()))
+    return result.gallery.explain(probe)
+
+
+def draw(why: Explanation, left_out: Collection[str], file: Path) -> None:
+    """The key panels, less those whose titles are ``left_out``."""
+    panels = [p for p in layouts.key_panels(why, lambda face: None) if p.title not in left_out]
+    layouts.strip(panels).savefig(file, dpi=DOTS_PER_INCH, pil_kwargs={"optimize": True})
+    print(f"{file}: {file.stat().st_size / 1000:.0f} kB")
+
+
+def main() -> None:
+    parser = common.parser(__doc__)
+    parser.add_argument("--output", type=Path, default=Path("docs"), help="the folder for them")
+    folder = parser.parse_args().output
+    draw(rendered_head(), ["Probe"], folder / "quaternion_fuzzy.png")
+    draw(orl_face(), ["Scores and threshold"], folder / "flda_ffnn.png")
+
+
+if __name__ == "__main__":
+    main()
