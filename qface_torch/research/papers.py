@@ -16,7 +16,7 @@ from torch import nn
 from ..gallery import Gallery
 from ..models import FldaFfnn, QuaternionFuzzy, Recogniser
 from ..models.base import same_stage
-from ..nn import FuzzyLDA, MaxProductFuzzy, OrientedGradients
+from ..nn import FuzzyLDA, LearnedIllumination, MaxProductFuzzy, OrientedGradients, QuaternionViews
 from ..nn.parts import PartsCorrelator
 from ..nn.stage import plain_settings, settings
 from ..store import specs
@@ -27,6 +27,8 @@ Wording = Callable[[Any], str | None]
 
 NO_PREPROCESS = {"_target_": "torch.nn.Identity"}
 STAGE_NAMES: dict[type, str] = {
+    LearnedIllumination: "illumination stage",
+    QuaternionViews: "quaternion network",
     OrientedGradients: "oriented gradients",
     PartsCorrelator: "patch correlation",
 }
