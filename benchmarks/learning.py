@@ -75,7 +75,9 @@ def halves(name: str, every: dict[str, Trial], models: list[Recogniser]) -> Iter
 
 def trained(preset: str, test: Trial, photos: Trial, taught: set[str]) -> Result:
     """What ``train.py model=PRESET episodes.data=…`` measures, given ``taught`` people's photos."""
-    rows = [(Path(s.name).resolve(), s.person, s.view) for s in photos.samples if s.person in taught]
+    rows = [
+        (Path(s.name).resolve(), s.person, s.view) for s in photos.samples if s.person in taught
+    ]
     with tempfile.TemporaryDirectory() as folder:
         manifest = Path(folder, "train.csv")
         with manifest.open("w", newline="", encoding="utf-8") as file:

@@ -58,6 +58,16 @@ def test_a_prior_stands_alone_then_gives_way_but_its_floor_holds():
     assert point(Estimator().fit(one_each(scores), prior._replace(floor=6))) == pytest.approx(6)
 
 
+def test_a_borrowed_prior_eases_the_caution_but_only_down_to_its_floor():
+    impostors = one_each([0.1, 0.14, 0.17, 0.2, 0.26])
+    alone, bolder = (point(Estimator(caution=c).fit(impostors)) for c in (4, 2))
+    between = (alone + bolder) / 2
+    for floor, expected in (0, bolder), (between, between), (9, alone):
+        tail = Estimator().fit_changed(impostors, Prior(0.1, 0.02, floor))
+        assert point(tail) == pytest.approx(expected)
+    assert Estimator().fit_changed(one_each([0.1, 0.2]), Prior(0.1, 0.02)) is None
+
+
 def test_pairs_who_score_like_one_person_are_set_aside():
     clean = one_each(np.random.default_rng(0).normal(size=24))
     pairs = Impostors(

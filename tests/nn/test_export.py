@@ -7,7 +7,13 @@ from qface_torch import models, nn
 # A size that no other test uses, so that the export is the first to ask for its constants.
 SIZE = {"height": 104, "width": 88}
 MAKERS = models.MODELS | {
-    "qface_learned": lambda **size: models.QFace(appearance=nn.QuaternionFrontEnd(), **size)
+    "qface_learned": lambda **size: models.QFace(appearance=nn.QuaternionFrontEnd(), **size),
+    "quaternion_fuzzy_learned": lambda **size: models.QuaternionFuzzy(
+        preprocess=nn.QuaternionViews(), **size
+    ),
+    "flda_ffnn_learned": lambda **size: models.FldaFfnn(
+        truncation=None, homomorphic=nn.LearnedIllumination(), **size
+    ),
 }
 
 
