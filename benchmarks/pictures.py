@@ -1,11 +1,10 @@
-"""Draw the README's two strips: each paper's system at work on one probe that is not enrolled."""
+"""Draw the README's two strips: each paper's system at work on one probe."""
 
 from collections.abc import Collection
 from pathlib import Path
 
 from qface_torch import Explanation, Gallery
 from qface_torch.data.orl import read_orl
-from qface_torch.research.evaluation.examples import examples
 from qface_torch.research.evaluation.runs import Trial
 from qface_torch.research.explaining import layouts
 from qface_torch.research.heads import Head
@@ -15,6 +14,7 @@ from . import common
 
 DOTS_PER_INCH = 100
 HEADS, HEAD_SIZE = 40, 256
+PROBED_PERSON = "s20"
 PROBED_HEAD, PROBED_VIEW = 7, 35  # in degrees, which is between two enrolled views
 
 
@@ -25,10 +25,8 @@ def rendered_head() -> Explanation:
 
 
 def orl_face() -> Explanation:
-    """The right answer that the report of ``model=flda_ffnn_paper`` explains."""
     result = common.run(Trial("orl", read_orl()), "flda_ffnn_paper")
-    _, probe = next(iter(examples(result).values()))
-    return result.gallery.explain(probe)
+    return result.gallery.explain(next(p for p in result.probes if p.person == PROBED_PERSON))
 
 
 def draw(why: Explanation, left_out: Collection[str], file: Path) -> None:

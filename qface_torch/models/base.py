@@ -63,6 +63,8 @@ class Recogniser(Stage):
         super().__init_subclass__()
         if "prior" not in cls.__dict__:  # an inherited one was measured on another model
             cls.prior = Recogniser.prior  # type: ignore[method-assign]
+        if "explain" not in cls.__dict__ and {"describe", "learn", "score"} & cls.__dict__.keys():
+            cls.explain = Recogniser.explain  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -144,7 +146,8 @@ class Recogniser(Stage):
     def explain(self, image: Tensor, template: Tensor, people: Sequence[int]) -> dict[str, Tensor]:
         """The values between one preprocessed ``image``, its ``template`` and its scores, by name.
 
-        ``people`` are the best match and any rival, for values that belong to one person.
+        ``people`` are the best match and any rival, for values that belong to one person. A
+        subclass that changes ``describe``, ``learn`` or ``score`` does not inherit it.
         """
         return {}
 

@@ -103,9 +103,9 @@ class FldaFfnn(Recogniser):
         x, labels = self._samples()
         values = {name: batch[0] for name, batch in steps.items()}
         values |= {"enrolled_projections": self.references, "labels": labels}
-        if isinstance(self.lda, FuzzyLDA):
+        if type(self.lda) is FuzzyLDA:  # a subclass may fit, or project, in another way
             values["lda_memberships"] = self.lda.memberships(self.pca(x), labels).to(x)
-            if isinstance(self.pca, PCA):
+            if type(self.pca) is PCA:
                 axes = self.pca.axes @ self.lda.axes[:, :FISHER_FACES]
                 values["fisher_faces"] = axes.T.reshape(-1, *template.shape)
         return values

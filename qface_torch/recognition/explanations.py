@@ -90,7 +90,8 @@ def explain(
     raw = index.match(picture.templates)  # of the same batch as the match, to the last digit
     scores = index.calibrate(raw)[face]
     best = index.people.index(match.best_match)
-    ranked = scores.topk(min(CLOSEST_PEOPLE, len(scores))).indices.tolist()
+    # By the raw scores, since calibration can round very small ones to a tie.
+    ranked = raw[face].topk(min(CLOSEST_PEOPLE, len(scores))).indices.tolist()
     compared = list(dict.fromkeys([best, best if asked is None else asked, *ranked]))[:2]
     tensors = _model_values(index, picture.crops[face], template, compared)
     tensors |= {"raw_scores": raw[face], "scores": scores}

@@ -15,7 +15,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::qface_torch.QFaceWarning")
 
 
 def titles(page):
-    return [html.unescape(title) for title in re.findall("<b>(.*?)</b>", page.read_text("utf-8"))]
+    return [
+        html.unescape(title)
+        for title in re.findall("<strong>(.*?)</strong>", page.read_text("utf-8"))
+    ]
 
 
 @pytest.fixture

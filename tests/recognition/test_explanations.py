@@ -29,6 +29,11 @@ class Doubling(nn.MaxProductFuzzy):
         return 2 * super().forward(measures, references)
 
 
+class Inverted(QuaternionFuzzy):
+    def score(self, templates):
+        return super().score(1 - templates)
+
+
 def with_network(**settings):
     """Its network keeps its first weights, which serve as well as any to follow its values."""
     model = FldaFfnn(**settings)
@@ -120,6 +125,7 @@ def test_a_stage_that_does_its_own_work_is_not_shown_as_ours():
     assert "g" in why and "plane" not in why
     why = heads(QuaternionFuzzy(fuzzy=Doubling())).explain(zoomed_head(0))
     assert "plane" in why and "g" not in why
+    assert "measures" not in heads(Inverted()).explain(zoomed_head(0))
 
 
 def test_the_fisher_values_follow_from_one_another(orl, gallery_of):

@@ -46,7 +46,7 @@ def run(arguments: Arguments) -> int:
     }
     layouts.write_page(why, partial(enrolled.picture_of, gallery), facts, out)
     if why.faces > 1:
-        print(f"Face {why.face} of 0 to {why.faces - 1}; --face chooses another.")
+        print(f"Of {why.faces} faces, this is number {why.face} (from 0); --face chooses another.")
     print(printable(answer.verdict(why)))
     print(printable(f"Explanation: {out}"))
     return 0

@@ -47,7 +47,7 @@ figcaption::first-line { font-weight: 600; font-size: 14px }
             line-height: 1.35 }
 .pictures .pixels { width: 10rem }
 .pictures .plot { width: 21rem; max-width: 100% }
-.pictures b, .pictures small { display: block; white-space: pre-wrap; font-size: inherit }
+.pictures strong, .pictures small { display: block; white-space: pre-wrap; font-size: inherit }
 .pictures img { width: 100%; margin: .25rem 0 }
 .pictures .pixels img { image-rendering: pixelated }
 """
@@ -144,7 +144,7 @@ def _picture(picture: Figure | np.ndarray, title: str, subtitle: str, note: str)
         kind, stream = "pixels", io.BytesIO()
         Image.fromarray(picture).save(stream, "png")
         data = stream.getvalue()
-    heading = f"<b>{_text(title)}</b><small>{_text(subtitle) or ' '}</small>"
+    heading = f"<strong>{_text(title)}</strong><small>{_text(subtitle) or ' '}</small>"
     return f'<div class="{kind}">{heading}{_image(data, "png", title)}{_text(note)}</div>'
 
 

@@ -65,7 +65,7 @@ def probe(why: Explanation, pictures: Pictures) -> Section:
     return Section("The probe and the closest enrolled faces", text, panels, table)
 
 
-def decision(why: Explanation, source: str, strangers_matter: bool) -> Section:
+def decision(why: Explanation, source: str) -> Section:
     """The scores against the threshold, which is ``source`` in a paper, and against strangers'."""
     scores = ranking(why, why["raw_scores"], "raw score", why.raw_threshold)
     note = "The best person is named if their bar passes the dashed line."
@@ -80,7 +80,7 @@ def decision(why: Explanation, source: str, strangers_matter: bool) -> Section:
         if "impostors" in why:
             note += " Each dot is an enrolled photo, scored with its own person left out."
         draw = partial(_draw_strangers, why=why)
-        panels.append(Panel("Among strangers", "calibration", draw, note, key=strangers_matter))
+        panels.append(Panel("Among strangers", "calibration", draw, note))
     return Section("The decision", text, panels)
 
 

@@ -55,10 +55,12 @@ def _image(why: Explanation) -> Section:
     image, scale = why["zoomed"][0], float(why["scales"][why["pairs"][0]])
     reach = float(image.abs().max()) or 1
     whole = as_pixels(image[1:], stretch=True)
-    panels = [Panel("Quaternion image", "Eq. 1, 13, 24", whole, "R·i + G·j + B·k", key=True)]
+    plain = torch.equal(why["crop"], why["template"])
+    parts = "R·i + G·j + B·k" if plain else "The three preprocessed channels are i, j and k."
+    panels = [Panel("Quaternion image", "Eq. 1, 13, 24", whole, parts, key=True)]
     for part, unit in zip(image[1:], "ijk", strict=True):
         panels.append(Panel(f"Its {unit} part", "Eq. 13", as_pixels(part[None] / reach / 2 + 0.5)))
-    note = "The log of its modulus, with the lowest frequencies at the centre."
+    note = "Log modulus; low frequencies are central."
     panels.append(Panel("Spectrum", "Eq. 14–18, 25", _spectrum(why["spectrum"][0]), note, key=True))
     return Section(
         "The quaternion image and its spectrum",
@@ -152,6 +154,7 @@ def _memberships(why: Explanation) -> Section:
             "X⁻¹ turn all the references' G into outputs Y (Eq. 31, 32, 36, 37), and a person's "
             "raw score is their highest Y (Eq. 38)."
         )
+    text += " The table has a row for each of the leading references."
     return Section("PSR, p and the fuzzy layer", text, panels, _table(why))
 
 
@@ -164,11 +167,16 @@ def _table(why: Explanation) -> Table:
     rows = [
         [
             why.people[why["labels"][place]],
-            *(f"{x[place]:.3g}" if x[place].isfinite() else "–" for x in columns.values()),
+            *(_number(x[place]) for x in columns.values()),
         ]
         for place in places
     ]
-    return Table(["a reference of", *columns], rows)
+    return Table(["person", *columns], rows)
+
+
+def _number(value: Tensor) -> str:
+    """With a true minus sign, since a narrow table breaks its lines at a hyphen."""
+    return f"{value:.3g}".replace("-", "−") if value.isfinite() else "–"
 
 
 def _draw_measures(axes: Axes, why: Explanation) -> None:

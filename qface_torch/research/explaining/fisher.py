@@ -96,7 +96,9 @@ def _fisher_faces(faces: Tensor) -> Section:
 def _space(why: Explanation) -> Section:
     axes = len(why["projection"])
     note = "Each dot is an enrolled photo, or its mirror image if the model uses those. " + (
-        f"These are the first 2 of {axes} axes." if axes > 1 else "There is only one axis."
+        f"These are the first 2 of {axes} axes."
+        if axes > 1
+        else "With one axis, every face is at ±1."
     )
     draw = partial(_draw_plane, why=why)
     panels = [Panel("The Fuzzy LDA plane", "Eq. 12, 13", draw, note, key=True)]
@@ -105,7 +107,7 @@ def _space(why: Explanation) -> Section:
         note = "The same dots, by their cosine with each person's mean over all the axes."
         panels.append(Panel("Toward two people", "Eq. 13", partial(_draw_pair, why=why), note))
     if "lda_memberships" in why:
-        note = "A column for each photo of the two people, from 0 (white) to 1 (dark)."
+        note = "A column for each photo or mirror image, from 0 (white) to 1 (dark)."
         draw = partial(_draw_memberships, why=why)
         panels.append(Panel("Fuzzy memberships", "Eq. 6–8", draw, note, named=True))
         text += (

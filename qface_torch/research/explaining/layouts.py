@@ -25,9 +25,7 @@ def sections(why: Explanation, pictures: Pictures) -> list[Section]:
     """Every step from the crop to the answer."""
     correlated = list(correlation.sections(why))
     steps = [*correlated, *fisher.sections(why)]
-    decision = answer.decision(
-        why, correlation.DECISION if correlated else "on the raw scale", not steps
-    )
+    decision = answer.decision(why, correlation.DECISION if correlated else "on the raw scale")
     return [answer.probe(why, pictures), *steps, decision]
 
 
@@ -46,7 +44,7 @@ def write_page(why: Explanation, pictures: Pictures, facts: dict[str, str], file
     page = Page(f"Why {match.person or 'unknown'}")
     if why.faces > 1:
         box = " ".join(map(str, match.box))
-        facts = facts | {"Face": f"number {why.face}, of 0 to {why.faces - 1}, in the box {box}"}
+        facts = facts | {"Face": f"number {why.face} (from 0) of {why.faces}, in the box {box}"}
     if cited := paper(why):
         facts = facts | {"Equations": f"numbered as in {cited}"}
     page.facts(facts | {"Answer": answer.verdict(why)})

@@ -15,10 +15,11 @@ from ...recognition import Explanation
 from ..evaluation import plots
 from ..evaluation.tables import Rows
 
-MARGINS = (0.6, 0.5, 0.14, 0.22)  # inches around a plot's axes: left, bottom, right and top
-NAMES_MARGIN = 1.0  # inches on the left, where people's names are its ticks
+MARGINS = (0.6, 0.5, 0.22, 0.22)  # inches around a plot's axes: left, bottom, right and top
+NAMES_MARGIN = 1.15  # inches on the left, where people's names are its ticks
 LONGEST_NAME = 12  # characters, within a plot
 MOST_RANKED = 8  # people in a ranking
+SHORTEST_BAR = 0.05  # of the threshold: below it, a ranking needs its numbers
 FONT = 9  # points
 PALE = "#b6bcc6"  # whoever is neither the best match nor the rival
 ROLES = ("best match", "rival")
@@ -133,6 +134,7 @@ def ranking(
 
     Bars that are ``labelled`` have their values beside them, for those too short to be seen.
     """
+    labelled = labelled or float(values.abs().max()) < SHORTEST_BAR * threshold < np.inf
     labels = leaders(why, values)
     rows, colours = range(len(labels)), [colour_of(why, label) for label in labels]
 
