@@ -14,7 +14,7 @@ JOBS = {
     "evaluate": "test a model, or run an experiment",
 }
 # The commands that most people need come first in the help.
-FIRST = ("enroll", "identify", "same", "group", "watch", "serve", "check", "people")
+FIRST = ("enroll", "identify", "same", "group", "watch", "serve", "check", "explain", "people")
 
 
 class _Parser(argparse.ArgumentParser):

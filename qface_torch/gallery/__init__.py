@@ -1,7 +1,7 @@
 """What most programs need: a gallery of people, and the jobs that need nobody enrolled."""
 
 from ..matching.index import Index
-from ..recognition import Crop, Match, Pipeline, Snapshot
+from ..recognition import Crop, Explanation, Match, Pipeline, Snapshot
 from ..store.faces import FaceRecord
 from .gallery import Gallery
 from .grouping import Group, Member, group
@@ -9,6 +9,7 @@ from .pairs import Verdict, same
 
 __all__ = [
     "Crop",
+    "Explanation",
     "FaceRecord",
     "Gallery",
     "Group",

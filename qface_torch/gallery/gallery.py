@@ -17,7 +17,7 @@ from ..basics.files import PathLike
 from ..basics.runtime import Progress, no_progress
 from ..basics.text import namesakes, person_name
 from ..data.images import Source
-from ..data.samples import Sample
+from ..data.samples import UNNAMED_GROUP, Sample
 from ..data.sources import Images, each_sample, samples_in, samples_of
 from ..data.videos import is_video
 from ..detection import Aligner, Detect, Detector, Kind
@@ -91,7 +91,9 @@ class Gallery:
     ) -> None:
         point, keeper = OperatingPoint(fpir), Keeper(storage.new_key_from(key))
         pipeline = new_pipeline(model, detect, detector, aligner).looking_for(min_face)
-        self._begin(State(pipeline, point, calibrated=calibrate, thumbnails=thumbnails), keeper)
+        self._begin(
+            State(pipeline, point, calibrated=calibrate, thumbnails=bool(thumbnails)), keeper
+        )
 
     def _begin(self, state: State, keeper: Keeper) -> Self:
         self._state = state  # never changed, only replaced, and only under the lock
@@ -287,7 +289,7 @@ class Gallery:
     def remove(self, person: str, photo: Source | None = None) -> int:
         """Forget ``person``, or one ``photo`` of theirs, and return how many photos went.
 
-        A photo is given as the image itself, or by the name or id that it was enrolled under.
+        A photo is given as the image itself, or by its record's ``name`` or ``digest``.
         """
         with self._lock:
             faces = self.records.faces_of(self.records.enrolled(person))
@@ -324,11 +326,16 @@ class Gallery:
         shown = (
             source._keeper.thumbnails(records, ids) if self.keeps_thumbnails else [b""] * len(ids)
         )
+        # A group's number is no name: it is someone else in each gallery.
+        piles = (
+            {} if join else dict.fromkeys(filter(UNNAMED_GROUP.fullmatch, records.people), "merged")
+        )
         faces = [
-            NewFace(r._replace(id=0), t) for r, t in zip(FaceList(records), shown, strict=True)
+            NewFace(record._replace(id=0), jpeg, pile=piles.get(record.person, ""))
+            for record, jpeg in zip(FaceList(records), shown, strict=True)
         ]
         with self._lock:
-            require_apart(self.records, records.people, join)
+            require_apart(self.records, [p for p in records.people if p not in piles], join)
             result = self.enroll_templates(faces, records.templates, theirs.pipeline.kind)
             if len(theirs.trained_on):
                 self.trained_on = joined_keys(self.trained_on, theirs.trained_on)

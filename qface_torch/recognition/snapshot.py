@@ -45,7 +45,8 @@ class Snapshot:
         index, threshold = self.index, self.threshold
         raw = index.match(templates)
         scores = index.calibrate(raw)
-        values, order = scores.topk(min(top, len(index.people)))
+        order = raw.topk(min(top, len(index.people))).indices  # calibration rounds tiny ones alike
+        values = scores.gather(1, order)
         passed = index.decide(values[:, :1], threshold)
         claimed = None if claim is None else scores[:, index.label_of(claim)].tolist()
         probes = templates.cpu().numpy()

@@ -171,3 +171,12 @@ def test_a_large_photo_is_decoded_twice(orl, scene, monkeypatch):
     monkeypatch.setattr(samples, "read_image", read)
     Gallery("qface", detect="always").enroll("Ada", photo)
     assert sorted(scale == 1 for scale in scales) == [False, True]
+
+
+def test_merging_keeps_apart_two_galleries_groups_of_one_number(orl):
+    ours, theirs = Gallery("qface"), Gallery("qface")
+    ours.enroll("group-001", orl[0, :2])
+    theirs.enroll("group-001", orl[1, :2])
+    with pytest.warns(QFaceWarning, match="group-001 is group-002"):
+        ours.merge(theirs)
+    assert ours.identify(orl[1, 0])[0].best_match == "group-002"

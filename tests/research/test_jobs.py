@@ -323,3 +323,14 @@ def test_a_sweep_names_its_runs_by_what_varies_and_never_replaces_another(qface)
     assert qface(*sweep).code == 0
     assert "eigenfaces (preprocess=equalize)" in qface("compare", "s").out
     assert "earlier sweep" in qface(*sweep).err
+
+
+def test_calibration_changes_no_rank_where_raw_scores_are_tiny(qface, folder_of):
+    people = folder_of("abcdef", 4)
+    job = ["evaluate", "model=quaternion_fuzzy_paper", "dataset=folder", f"dataset.root={people}"]
+    job += ["dataset.detect=never", "model.fuzzy.psr_width=0.03"]
+    qface(*job, "output_dir=a")
+    qface(*job, "output_dir=b", "calibrate=false", "threshold=0.6")
+    calibrated, raw = (read_scores(Path(run, "scores.csv")) for run in "ab")
+    assert min(o.score for o in raw) < 1e-9
+    assert [o.true_rank for o in calibrated] == [o.true_rank for o in raw]

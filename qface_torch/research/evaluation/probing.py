@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -13,6 +14,14 @@ from ...recognition import Crop, Snapshot
 from ...recognition.pipeline import Encoded
 from ...store.faces import FaceRecord, NewFace, by_digest, require_held_out, require_one_owner
 from .scores import Outcome
+
+
+class Scored(NamedTuple):
+    """One probe against everyone. Ranks go by ``raw``, since calibration rounds tiny ones alike."""
+
+    raw: Tensor
+    scores: Tensor
+    name: str | None
 
 
 def probe(
@@ -62,9 +71,10 @@ def _answered(
             )
         return [crop] if crop else []
 
-    def scored(crops: list[Crop], templates: Tensor) -> list[tuple[Tensor, str | None]]:
-        scores = index.scores(templates)
-        return list(zip(scores, index.decide(scores, snapshot.threshold), strict=True))
+    def scored(crops: list[Crop], templates: Tensor) -> list[Scored]:
+        raw = index.match(templates)
+        scores = index.calibrate(raw)
+        return list(map(Scored, raw, scores, index.decide(scores, snapshot.threshold)))
 
     start, answers = time.perf_counter(), []
     for answer in pipeline.encode_many(batch, subject, scored):
@@ -80,17 +90,17 @@ def _outcome(
     threshold: float,
     people: Sequence[str],
     label: int | None,
-    found: tuple[Tensor, str | None] | None,
+    found: Scored | None,
 ) -> Outcome:
     probe = (repeat, sample.name, sample.person, sample.view, label is not None)
     if found is None:
         return Outcome(*probe, "no_face", threshold, extras=sample.extras)
-    scores, name = found[0].tolist(), found[1]
-    best = scores.index(max(scores))
+    raw, scores, name = found.raw.tolist(), found.scores.tolist(), found.name
+    best = raw.index(max(raw))
     score, rank, own = scores[best], None, None
     if label is not None:
         own = scores.pop(label)
-        rank = 1 if best == label else 1 + sum(other >= own for other in scores)
+        rank = 1 if best == label else sum(other >= raw[label] for other in raw)
     status = "unknown" if name is None else "match"
     other = max(scores, default=None)
     return Outcome(
