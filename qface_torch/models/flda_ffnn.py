@@ -104,7 +104,8 @@ class FldaFfnn(Recogniser):
         values = {name: batch[0] for name, batch in steps.items()}
         values |= {"enrolled_projections": self.references, "labels": labels}
         if type(self.lda) is FuzzyLDA:  # a subclass may fit, or project, in another way
-            values["lda_memberships"] = self.lda.memberships(self.pca(x), labels).to(x)
+            if self.lda.neighbours:  # with none, it is Fisher's crisp LDA
+                values["lda_memberships"] = self.lda.memberships(self.pca(x), labels).to(x)
             if type(self.pca) is PCA:
                 axes = self.pca.axes @ self.lda.axes[:, :FISHER_FACES]
                 values["fisher_faces"] = axes.T.reshape(-1, *template.shape)

@@ -19,6 +19,7 @@ from ..console import one_line_errors, say
 from ..gallery import Gallery
 from ..store import storage
 from ..store.sealing import key_from
+from ..training.groups import parameter_groups
 from ..training.settings import Episodes
 from . import config, overrides
 from .checkpoints import (
@@ -190,10 +191,14 @@ def _fit_and_test(job: Job, values: Values, given: Given) -> tuple[Trial, Result
     if job.weights:
         return _enrol_afresh(job, values, given)
     fresh_model = partial(make_model, values["model"], values["preprocess"])
-    model = fresh_model()
+    model, name = fresh_model(), values["model"]["name"]
+    require(
+        not name.endswith("_learned") or parameter_groups(model)["weights"],
+        f"these options replace the learned stage of {name}; start from the model without _learned",
+    )
     trial = _trial(job, values, given)
     overrides.warn_of_no_training(trial, model, given)
-    return trial, trial.run(values["model"]["name"], fresh_model)
+    return trial, trial.run(name, fresh_model)
 
 
 def _opened(file: str, job: Job, values: Values, given: Given) -> tuple[Gallery, str]:

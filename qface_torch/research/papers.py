@@ -32,6 +32,7 @@ STAGE_NAMES: dict[type, str] = {
     OrientedGradients: "oriented gradients",
     PartsCorrelator: "patch correlation",
 }
+STARTING_WIDTHS = ("fuzzy.psr_width", "fuzzy.p_width")  # which training moves
 POOLS = {"reference": "a filter for each reference", "person": "a filter for each person"}
 
 
@@ -165,13 +166,17 @@ def _model_departures(paper: Paper, model: Recogniser, trained: bool) -> Iterato
     for name in swapped:
         yield _stage_words(paper, name, own[name], trained)
     kept = {name: value for name, value in literal.items() if name not in swapped}
+    tuned = [stage for stage in model.children() if _has_learned_widths(stage)]
     for key, value in _other_settings(own, kept):
+        if tuned and key in STARTING_WIDTHS:
+            continue
         words = paper.wordings[key](value) if key in paper.wordings else None
         yield words or f"model.{key}={json.dumps(value, separators=(',', ':'))}".replace('"', "")
+    for stage in tuned:
+        widths = stage.get_parameter("log_widths").exp().tolist()
+        yield f"learned membership widths ({', '.join(f'{width:.3g}' for width in widths)})"
     if trained:
         yield "trained end to end"
-    elif any(map(_has_learned_widths, model.children())):  # outside the scripts
-        yield "learned membership widths"
 
 
 def _other_settings(

@@ -42,7 +42,7 @@ def test_the_page_shows_each_step(model, people, wanted, qface, gallery_of, prob
     gallery_of(range(people), 2, model, detect="never").save("team.qface")
     done = qface("explain", "team.qface", probe)
     (row,) = qface("identify", "team.qface", probe, "--format", "json").json()
-    assert done.code == 0 and f"score, {row['score']:.2f}," in done.out
+    assert done.code == 0 and f"score, {row['score']:.3g}," in done.out
     assert {"Probe", "p00", *wanted} <= set(titles(tmp_path / "why.html"))
 
 

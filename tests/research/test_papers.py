@@ -77,4 +77,5 @@ def test_departures_name_a_users_classes_and_what_was_learned():
     tuned = QuaternionFuzzy()
     with torch.no_grad():
         tuned.fuzzy.log_widths += 0.1
-    assert departures(Gallery(tuned))[-1] == "learned membership widths"
+    assert departures(Gallery(tuned))[-1].startswith("learned membership widths (")
+    assert "PSR width 3" not in departures(Gallery(tuned))

@@ -42,3 +42,15 @@ def test_a_preset_trains_its_stage_through_the_papers_system_and_saves_it(
     pairs = zip(trained.parameters(), type(trained)().parameters(), strict=True)
     assert all(ours.any() and not ours.equal(fresh) for ours, fresh in pairs)
     assert json.loads(Path("a/metrics.json").read_text())["rank1"] > 0.8
+
+
+def test_a_preset_that_lost_its_learned_stage_is_refused(qface):
+    done = qface("evaluate", "model=quaternion_fuzzy_learned", "preprocess=equalize")
+    assert done.code == 1 and "replace the learned stage" in done.err
+
+
+def test_a_run_that_kept_its_first_weights_is_not_called_trained(qface, folder_of):
+    data = ["dataset=folder", f"dataset.root={folder_of('abcd', 4)}", "dataset.detect=never"]
+    still = ["episodes.steps=1", "episodes.learning_rate=1e-30", "calibrate=false", "threshold=0"]
+    done = qface("evaluate", "model=quaternion_fuzzy_learned", *data, *still)
+    assert "never lowered" in done.err and "trained end to end" not in done.out

@@ -192,6 +192,7 @@ class Trial:
             photos = TrainingPhotos.read(pipeline, enrolled)
         gallery.trained_on = joined_keys(self.trained_on, photos.keys())
         require_untrained(photos.pipeline, gallery.trained_on, held_out)
+        began = [weight.detach().to("cpu", copy=True) for weight in model.parameters()]
         with descent.running():
             gallery.trained_on = training.train_episodes(
                 model,
@@ -204,6 +205,8 @@ class Trial:
             )
         if episodes.resume:  # which brought the photos of its own run
             require_untrained(photos.pipeline, gallery.trained_on, held_out)
+        if all(was.equal(now.cpu()) for was, now in zip(began, model.parameters(), strict=True)):
+            gallery.trained_on = self.trained_on  # nothing was gained, so no weight was kept
         return None if episodes.data else photos
 
     def _probe(self, gallery: Gallery, split: Split, number: int) -> Repeat:

@@ -25,11 +25,11 @@ def verdict(why: Explanation) -> str:
     match = why.match
     if match.person is not None:
         return (
-            f"Named {match.person}: the score, {match.score:.2f}, "
+            f"Named {match.person}: the score, {match.score:.3g}, "
             f"is above the threshold of {match.threshold:.3g}."
         )
     return (
-        f"Unknown: the best match is {match.best_match}, whose score, {match.score:.2f}, "
+        f"Unknown: the best match is {match.best_match}, whose score, {match.score:.3g}, "
         f"is not above the threshold of {match.threshold:.3g}."
     )
 
@@ -52,12 +52,12 @@ def probe(why: Explanation, pictures: Pictures) -> Section:
         panels.append(Panel("After preprocess", stage, pixels, key=True))
     rows, missing = [], False
     for face, score in why.closest:
-        rows.append([face.person, f"{score:.2f}", face.name])
+        rows.append([face.person, f"{score:.3g}", face.name])
         if (picture := pictures(face)) is None:
             missing = True
         else:
             key = face.person in (why.match.best_match, why.rival)
-            panels.append(Panel(face.person, f"enrolled; score {score:.2f}", picture, key=key))
+            panels.append(Panel(face.person, f"enrolled; score {score:.3g}", picture, key=key))
     text = "For each of the best people, the enrolled face that is most like the probe."
     if missing:
         text += " A face is not shown if it has no thumbnail and its photo cannot be found."

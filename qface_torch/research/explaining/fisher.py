@@ -84,7 +84,7 @@ def _fisher_faces(faces: Tensor) -> Section:
         Panel(f"Fisher face {n + 1}", "Eq. 12, 13", heat(face, signed), key=not n)
         for n, face in enumerate(maps[:FISHER_FACES_SHOWN])
     ]
-    text = "The leading axes of Fuzzy LDA, taken back through PCA. " + (
+    text = "The leading axes of LDA, taken back through PCA. " + (
         "Red pixels raise a face's coordinate on that axis, and blue ones lower it."
         if signed
         else f"The features have {faces.shape[1]} channels, so each picture shows the length of "
@@ -101,7 +101,7 @@ def _space(why: Explanation) -> Section:
         else "With one axis, every face is at ±1."
     )
     draw = partial(_draw_plane, why=why)
-    panels = [Panel("The Fuzzy LDA plane", "Eq. 12, 13", draw, note, key=True)]
+    panels = [Panel(f"The {_lda(why)} plane", "Eq. 12, 13", draw, note, key=True)]
     text = "Each face is projected on those axes, and scaled to a length of 1."
     if axes > 2:
         note = "The same dots, by their cosine with each person's mean over all the axes."
@@ -114,7 +114,11 @@ def _space(why: Explanation) -> Section:
             " The axes come from the enrolled photos' memberships (Eq. 9–11): a photo belongs "
             "partly to whoever its nearest neighbours are of. A probe has none."
         )
-    return Section("Fuzzy LDA", text, panels)
+    return Section(_lda(why), text, panels)
+
+
+def _lda(why: Explanation) -> str:
+    return "Fuzzy LDA" if "lda_memberships" in why else "LDA"
 
 
 def _scatter(axes: Axes, why: Explanation, enrolled: Tensor, probe: Tensor) -> None:
