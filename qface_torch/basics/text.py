@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
 # Text that a spreadsheet would run, or that would become such text by losing an apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@]")
 # Joiners and the left-to-right and right-to-left marks are not here: real names need them.
+_ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4})")
 _OBEYED = re.compile(
     r"[\x00-\x1f\x7f-\x9f"  # control codes
     r"\u2028\u2029"  # line and paragraph separators
@@ -72,6 +73,11 @@ def printable(text: str) -> str:
     Zoë\u202e\n
     """
     return _OBEYED.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def unescaped(text: str) -> str:
+    """``text``, as it may have been before :func:`printable`."""
+    return _ESCAPE.sub(lambda match: match[0].encode().decode("unicode_escape"), text)
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:

@@ -1,16 +1,18 @@
 """A folder for each group, of copies or links. No photo is moved, and no file is replaced."""
 
-import filecmp
+import hashlib
 import os
 import re
 import shutil
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..basics.errors import require
 from ..basics.files import new_file, numbered_paths
 from ..basics.runtime import Progress, no_progress
+from ..data.samples import UNNAMED_GROUP
 from ..gallery.grouping import Group
 
 PRIVATE_FOLDER = 0o700
@@ -34,11 +36,29 @@ def write_folders(
     root.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     named = zip(groups, folder_names(group.person for group in groups), strict=True)
     for group, name in progress(named, "linking" if link else "copying", len(groups)):
-        photos = list(dict.fromkeys(Path(face.sample.source) for face in group))
+        photos = _by_content(Path(face.sample.source) for face in group)
         folder = root / name if group.known else _unmixed(root / name, photos)
         folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
-        for photo in photos:
-            _place(photo, folder, link)
+        _fill(folder, photos, link)
+
+
+def earlier_copies(photos: Iterable[Path], root: Path) -> set[Path]:
+    """Those of ``photos`` in a folder of ``root`` that only repeat another of them."""
+    root = root.resolve()
+
+    def suspicion(photo: Path) -> tuple[bool, bool]:
+        folder = photo.parent.resolve()
+        return folder.parent == root, bool(UNNAMED_GROUP.match(folder.name))
+
+    sizes = {photo: photo.stat().st_size for photo in photos if photo.is_file()}
+    suspect = {size for photo, size in sizes.items() if suspicion(photo)[0]}
+    shared = {size for size, count in Counter(sizes.values()).items() if count > 1} & suspect
+    seen, copies = set(), set()
+    for photo in sorted((photo for photo in sizes if sizes[photo] in shared), key=suspicion):
+        if (digest := _digest(photo)) in seen and suspicion(photo)[0]:
+            copies.add(photo)
+        seen.add(digest)
+    return copies
 
 
 def folder_names(people: Iterable[str]) -> Iterator[str]:
@@ -60,39 +80,52 @@ def folder_names(people: Iterable[str]) -> Iterator[str]:
         yield name
 
 
-def _unmixed(wanted: Path, photos: Sequence[Path]) -> Path:
+def _unmixed(wanted: Path, photos: dict[bytes, Path]) -> Path:
     """A number means someone else in another pile, so its folder may hold only these ``photos``."""
 
     def is_free(folder: Path) -> bool:
         if not folder.is_dir():
             return not os.path.lexists(folder)
-        files = [file for file in folder.iterdir() if not file.name.startswith(".")]
-        return all(
-            file.is_file()
-            and any(_alike(file, photo) for photo in by_size.get(file.stat().st_size, ()))
-            for file in files
-        )
+        return all(file.is_file() and _digest(file) in photos for file in _visible(folder))
 
-    by_size: dict[int, list[Path]] = {}
-    for photo in photos:
-        by_size.setdefault(photo.stat().st_size, []).append(photo)
     return next(filter(is_free, numbered_paths(wanted)))
 
 
-def _place(photo: Path, folder: Path, link: bool) -> None:
-    for target in numbered_paths(folder / photo.name):
-        if not os.path.lexists(target):
-            break
-        if target.is_file() and _alike(target, photo):
-            return
-    if link:
-        target.symlink_to(photo.resolve())
-        return
-    with photo.open("rb") as original, new_file(target) as copy:
-        shutil.copyfileobj(original, copy)
-    taken = photo.stat()
-    os.utime(target, ns=(taken.st_atime_ns, taken.st_mtime_ns))
+def _fill(folder: Path, photos: dict[bytes, Path], link: bool) -> None:
+    """Add those of ``photos`` that ``folder`` lacks."""
+    present = _by_content(filter(Path.is_file, _visible(folder)))
+    names: dict[str, Iterator[Path]] = {}  # each goes on from the last number that it gave
+    for photo in (photo for digest, photo in photos.items() if digest not in present):
+        numbered = names.setdefault(photo.name, numbered_paths(folder / photo.name))
+        target = next(path for path in numbered if not os.path.lexists(path))
+        if link:
+            target.symlink_to(photo.resolve())
+        else:
+            _copy(photo, target)
 
 
-def _alike(first: Path, second: Path) -> bool:
-    return filecmp.cmp(first, second, shallow=False)
+def _copy(photo: Path, target: Path) -> None:
+    """Whole or not at all, since a cut-off copy would pass for another photo."""
+    partial = target.with_name(".partial")
+    partial.unlink(missing_ok=True)
+    try:
+        with photo.open("rb") as original, new_file(partial) as copy:
+            shutil.copyfileobj(original, copy)
+        taken = photo.stat()
+        os.utime(partial, ns=(taken.st_atime_ns, taken.st_mtime_ns))
+        partial.rename(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _visible(folder: Path) -> Iterator[Path]:
+    return (file for file in folder.iterdir() if not file.name.startswith("."))
+
+
+def _by_content(files: Iterable[Path]) -> dict[bytes, Path]:
+    return {_digest(file): file for file in files}
+
+
+def _digest(file: Path) -> bytes:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()

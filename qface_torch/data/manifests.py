@@ -2,13 +2,14 @@
 
 import csv
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..basics.errors import QFaceError, require, warn
-from ..basics.text import cell_text, namesakes, person_name
+from ..basics.text import cell_text, namesakes, person_name, unescaped
 from .samples import Sample, pile_of
 
 REQUIRED = ("path", "person")
@@ -115,7 +116,10 @@ def _sample(file: Path, line: int, row: dict[str, str]) -> Sample:
     place = f"{file}, line {line}"
     for column in REQUIRED:
         require(row[column], f"{place}: the {column} is empty")
-    path = file.parent / row["path"].replace("\\", "/")
+    # A backslash parts folders on Windows, is in a file's name, or is an escape in our own CSV.
+    readings = row["path"].replace("\\", "/"), row["path"], unescaped(row["path"])
+    paths = [file.parent / reading for reading in readings]
+    path = next(filter(os.path.isfile, paths), paths[0])
     require(path.is_file(), f"{place}: no such file: {path}")
     split = row.get("split", "").lower()
     require(

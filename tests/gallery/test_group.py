@@ -150,6 +150,39 @@ def test_folders_lose_and_repeat_nothing(qface, pile, link):
     assert contents(pile) == before | {f"sorted/{name}": data for name, data in made.items()}
 
 
+@pytest.mark.parametrize("whole", [True, False])
+def test_sorting_into_the_pile_itself_takes_every_photo_and_no_copy(qface, pile, whole):
+    before = contents(pile)
+    (pile / "day3").rename(card := pile.with_name("card"))
+    inputs = [card, *([pile] if whole else sorted(pile.iterdir()))]
+    arguments = ("group", *inputs, "--model", "qface", "--into", "pile", "--format", "json")
+    first, after = qface(*arguments).json(), contents(pile)
+    copies = [data for name, data in after.items() if name.startswith("group-")]
+    assert sorted(copies) == sorted(before.values())
+    assert (qface(*arguments).json(), contents(pile)) == (first, after)
+
+
+def test_a_full_disk_leaves_no_cut_off_copy(qface, pile, tmp_path, full_disk):
+    arguments = ("group", "pile", "--model", "qface", "--into", "out")
+    with full_disk(1000):
+        assert qface(*arguments).code == 1
+    assert not contents(tmp_path / "out") and qface(*arguments).code == 0
+    assert sorted(contents(tmp_path / "out").values()) == sorted(contents(pile).values())
+
+
+def test_small_groups_can_go_without_a_folder(qface, pile, tmp_path):
+    done = qface("group", "pile", "--model=qface", "--into=out", "--min-size=2", "--format=json")
+    assert sorted(os.listdir(tmp_path / "out")) == ["group-001", "group-002"]
+    assert len(done.json()) == 6 and "leaves out 1 group" in done.err
+
+
+@pytest.mark.parametrize("name", ["a\nb", "a\\b", "caf\udce9", "a\u202eb"])
+def test_an_odd_file_name_survives_the_csv(qface, pile, tmp_path, name):
+    (pile / "day0/1.png").rename(pile / "day0" / f"{name}.png")
+    (tmp_path / "g.csv").write_text(qface("group", "pile", "--model=qface", "--format=csv").out)
+    assert "Added 6 photos" in qface("enroll", "g.qface", "g.csv", "--model=qface").out
+
+
 def test_a_sheet_within_the_pile_is_not_grouped_but_its_namesake_is(qface, pile):
     arguments = ("group", "pile", "--model", "qface", "--sheet", "pile/day0/1.png")
     first = qface(*arguments, "--format", "json").json()

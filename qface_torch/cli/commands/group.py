@@ -28,6 +28,8 @@ def register(commands: Commands) -> None:
     add("--sheet", type=Path, metavar="FILE", help="draw the groups in a .jpg or .png")
     add("--into", type=Path, metavar="DIR", help="copy the photos into a folder for each group")
     add("--link", action="store_true", help="with --into, make symbolic links instead of copies")
+    purpose = "give no folder, or place on the sheet, to an unnamed group of fewer faces"
+    add("--min-size", type=int, default=1, metavar="N", help=purpose)
     options.add_model(parser)
     options.add_detect(parser)
     options.add_threshold(parser, "the share of strangers that may be joined; less splits more")
@@ -43,6 +45,10 @@ def run(arguments: Arguments) -> int:
         arguments.gallery = Path(arguments.photos.pop(0))  # where the other commands have it
     into = arguments.into
     require(into or not arguments.link, "--link needs --into")
+    require(arguments.min_size > 0, "--min-size must be 1 or more")
+    require(
+        arguments.min_size == 1 or into or arguments.sheet, "--min-size needs --into or --sheet"
+    )
     require(not into or into.is_dir() or not into.exists(), f"{into}: is not a folder")
     if arguments.sheet:
         require_sheet(arguments.sheet)
@@ -57,16 +63,20 @@ def run(arguments: Arguments) -> int:
         complain(error)
     print_rows(_rows(pile, arguments.format), arguments.format, COLUMNS)
     say(_summary(pile))
-    if arguments.sheet and pile.groups:
-        first, *more = write_sheets(pile.groups, arguments.sheet, track)
+    large = [group for group in pile.groups if group.known or len(group) >= arguments.min_size]
+    if small := len(pile.groups) - len(large):
+        say(f"--min-size leaves out {counted(small, 'group')}.")
+    if arguments.sheet and large:
+        first, *more = write_sheets(large, arguments.sheet, track)
         say(f"The contact sheet is {first}" + (f" to {more[-1]}." if more else "."))
     if into:
-        write_folders(pile.groups, into, arguments.link, track)
+        write_folders(large, into, arguments.link, track)
     return int(bool(pile.refused))
 
 
 def _samples(arguments: Arguments) -> list[Sample]:
     """Each photo once, and no copy or sheet that an earlier run put within the pile."""
+    from ..folders import earlier_copies
     from ..sheets import is_page
 
     require(arguments.photos, "give the photos to group, after the gallery")
@@ -76,11 +86,8 @@ def _samples(arguments: Arguments) -> list[Sample]:
         for sample in options.photos_of(arguments.photos)
         if not (arguments.sheet and is_page(Path(sample.name), arguments.sheet))
     }
-    if arguments.into:
-        output = os.path.abspath(arguments.into)
-        outside = [s for path, s in samples.items() if not Path(path).is_relative_to(output)]
-        return outside or list(samples.values())
-    return list(samples.values())
+    copies = earlier_copies(map(Path, samples), arguments.into) if arguments.into else set()
+    return [sample for path, sample in samples.items() if Path(path) not in copies]
 
 
 def _rows(pile: Pile, style: str) -> Iterator[Row]:
