@@ -21,7 +21,7 @@ def test_a_report_explains_a_right_answer_and_a_wrong_one(tmp_path):
     show_examples(page, result)
     page.write(tmp_path / "page.html")
     text = (tmp_path / "page.html").read_text("utf-8")
-    assert f"Named {right.person}: the score, {right.score:.2f}," in text
-    assert f"whose score, {wrong.score:.2f}," in text
+    assert f"Named {right.person}: the score, {right.score:.3g}," in text
+    assert f"whose score, {wrong.score:.3g}," in text
     faultless = replace(result, outcomes=[right], probes=result.probes[:1])
     assert list(examples(faultless)) == ["A right answer, explained"]

@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 from qface_torch.data.samples import Sample
 from qface_torch.nn.fuzzy import decide
 from qface_torch.research.evaluation import metrics
-from qface_torch.research.evaluation.probing import _outcome
+from qface_torch.research.evaluation.probing import Scored, _outcome
 from qface_torch.research.evaluation.scores import Outcome, read_scores, write_scores
 
 PEOPLE = list("abcde")
@@ -28,7 +28,7 @@ def simulated(seed, known=60, strangers=230):
             1.5,
             PEOPLE,
             None if label < 0 else label,
-            (row, [*PEOPLE, None][decide(row, 1.5)]),
+            Scored(row, row, [*PEOPLE, None][decide(row, 1.5)]),
         )
         for i, (label, row) in enumerate(zip(labels.tolist(), scores, strict=True))
     ]
