@@ -4,6 +4,7 @@ A path that the user named is replaced whole or not at all, by :func:`replacing`
 made up never replaces anything: :func:`new_file` gives it a number instead.
 """
 
+import hashlib
 import itertools
 import os
 import shutil
@@ -20,6 +21,12 @@ PathLike = str | os.PathLike[str]
 OWNER_ONLY = 0o600
 WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 BRIEF_WAIT = 0.5  # seconds for a lock, which nobody need be told of
+
+
+def file_hash(path: PathLike) -> bytes:
+    """The SHA-256 of a file's bytes."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def new_file(wanted: Path) -> BinaryIO:

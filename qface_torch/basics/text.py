@@ -19,13 +19,15 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?(e-?\d+)?")
 # Text that a spreadsheet would run, or that would become such text by losing an apostrophe.
 _FORMULA = re.compile(r"'*[=+\-@]")
 # Joiners and the left-to-right and right-to-left marks are not here: real names need them.
-_ESCAPE = re.compile(r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4})")
 _OBEYED = re.compile(
     r"[\x00-\x1f\x7f-\x9f"  # control codes
     r"\u2028\u2029"  # line and paragraph separators
     r"\u202a-\u202e\u2066-\u2069"  # embeddings, overrides and isolates, which reorder what follows
     r"\ud800-\udfff]"  # the bytes of a file name that is not UTF-8
 )
+_ESCAPE = re.compile(
+    r"\\(?:[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4})"
+)  # what is shown in place of one of those
 
 
 def person_name(name: str) -> str:

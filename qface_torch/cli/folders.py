@@ -1,6 +1,5 @@
 """A folder for each group, of copies or links. No photo is moved, and no file is replaced."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -10,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..basics.errors import require
-from ..basics.files import new_file, numbered_paths
+from ..basics.files import file_hash, new_file, numbered_paths
 from ..basics.runtime import Progress, no_progress
 from ..data.samples import UNNAMED_GROUP
 from ..gallery.grouping import Group
@@ -55,7 +54,7 @@ def earlier_copies(photos: Iterable[Path], root: Path) -> set[Path]:
     shared = {size for size, count in Counter(sizes.values()).items() if count > 1} & suspect
     seen, copies = set(), set()
     for photo in sorted((photo for photo in sizes if sizes[photo] in shared), key=suspicion):
-        if (digest := _digest(photo)) in seen and suspicion(photo)[0]:
+        if (digest := file_hash(photo)) in seen and suspicion(photo)[0]:
             copies.add(photo)
         seen.add(digest)
     return copies
@@ -86,7 +85,7 @@ def _unmixed(wanted: Path, photos: dict[bytes, Path]) -> Path:
     def is_free(folder: Path) -> bool:
         if not folder.is_dir():
             return not os.path.lexists(folder)
-        return all(file.is_file() and _digest(file) in photos for file in _visible(folder))
+        return all(file.is_file() and file_hash(file) in photos for file in _visible(folder))
 
     return next(filter(is_free, numbered_paths(wanted)))
 
@@ -123,9 +122,4 @@ def _visible(folder: Path) -> Iterator[Path]:
 
 
 def _by_content(files: Iterable[Path]) -> dict[bytes, Path]:
-    return {_digest(file): file for file in files}
-
-
-def _digest(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
+    return {file_hash(file): file for file in files}

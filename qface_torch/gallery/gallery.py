@@ -327,15 +327,13 @@ class Gallery:
             source._keeper.thumbnails(records, ids) if self.keeps_thumbnails else [b""] * len(ids)
         )
         # A group's number is no name: it is someone else in each gallery.
-        piles = (
-            {} if join else dict.fromkeys(filter(UNNAMED_GROUP.fullmatch, records.people), "merged")
-        )
+        numbered = set() if join else set(filter(UNNAMED_GROUP.fullmatch, records.people))
         faces = [
-            NewFace(record._replace(id=0), jpeg, pile=piles.get(record.person, ""))
+            NewFace(record._replace(id=0), jpeg, pile="merged" if record.person in numbered else "")
             for record, jpeg in zip(FaceList(records), shown, strict=True)
         ]
         with self._lock:
-            require_apart(self.records, [p for p in records.people if p not in piles], join)
+            require_apart(self.records, [p for p in records.people if p not in numbered], join)
             result = self.enroll_templates(faces, records.templates, theirs.pipeline.kind)
             if len(theirs.trained_on):
                 self.trained_on = joined_keys(self.trained_on, theirs.trained_on)

@@ -83,7 +83,6 @@ class Solution(NamedTuple):
     """The fuzzy layer's values for each probe's k strongest references, and its outputs."""
 
     references: Tensor  # (B, k), or (1, k) if all the probes share them
-    g: Tensor  # (B, k)
     y: Tensor  # (B, k): summed over each person's references at one view, plus ``direct`` × G
     outputs: Tensor  # (B, people)
 
@@ -168,7 +167,7 @@ class MaxProductFuzzy(Stage):
         y = y + self.direct * g
         least = y.masked_fill(~measured, math.inf).amin(1, keepdim=True).nan_to_num(posinf=0)
         y = y.where(measured, least)
-        return Solution(references, g, y, max_by_person(y, labels, int(self.labels.max()) + 1))
+        return Solution(references, y, max_by_person(y, labels, int(self.labels.max()) + 1))
 
     def answer(self, measures: Tensor, references: Tensor, threshold: float = 0.6) -> Tensor:
         """Each probe's label, or ``UNKNOWN``, at a threshold on the raw output."""

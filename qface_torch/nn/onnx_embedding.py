@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..basics.errors import QFaceError, require
+from ..basics.files import file_hash
 from . import onnx_graphs
 from .stage import Stage
 
@@ -64,8 +65,7 @@ class _Network:
             self.session = onnx_graphs.session(model, torch.get_num_threads(), folder)
             digest = hashlib.sha256(data)
             for name in onnx_graphs.outside_files(model):
-                with (folder / name).open("rb") as stream:
-                    digest.update(hashlib.file_digest(stream, "sha256").digest())
+                digest.update(file_hash(folder / name))
             self.sha256 = digest.hexdigest()
         except Exception as error:  # protobuf and the runtime each have several kinds
             cause = str(error).strip().splitlines()[0]

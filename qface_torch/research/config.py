@@ -124,9 +124,9 @@ def make_hardware(trainer: Mapping[str, Any], logger: Mapping[str, Any]) -> Hard
     )
 
 
-def preset(name: str, *overrides: str) -> dict[str, Any]:
+def preset(name: str) -> dict[str, Any]:
     """The ``model`` section that ``model=name`` gives. Hydra must be running."""
-    return plain(compose("evaluate", [f"model={name}", *overrides]).model)
+    return plain(compose("evaluate", [f"model={name}"]).model)
 
 
 def _without_leftovers(spec: Mapping[str, Any], default: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from ..basics.errors import QFaceError, require
+from ..basics.files import file_hash
 from ..data.images import DIGEST_LENGTH, Picture
 from ..data.orientation import time_taken
 from ..data.samples import Sample
@@ -36,9 +37,7 @@ class PhotoFile(NamedTuple):
         """None unless ``sample`` is a file on disk. ``picture`` is what was read from it."""
         if not (isinstance(sample.source, str | os.PathLike) and os.path.isfile(sample.source)):
             return None
-        with open(sample.source, "rb") as file:
-            status = os.fstat(file.fileno())
-            digest = hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
+        status, digest = os.stat(sample.source), file_hash(sample.source).hex()[:DIGEST_LENGTH]
         path = os.path.abspath(sample.source)
         return cls(path, status.st_size, status.st_mtime_ns, digest, time_taken(picture.exif))
 

@@ -155,8 +155,8 @@ def _record(name: str, runs: dict[str, Run], rates: Sequence[str]) -> Record:
     for rate in rates:
         low, high = metrics.interval(run.outcomes, rate) or (None, None)
         record |= {rate: run.figures[rate], f"{rate}_low": low, f"{rate}_high": high}
-        paired = paired_difference(run.outcomes, baseline.outcomes, rate)
-        values = astuple(paired) if paired and baseline is not run else [None] * len(DIFFERENCE)
+        paired = baseline is not run and paired_difference(run.outcomes, baseline.outcomes, rate)
+        values = astuple(paired) if paired else [None] * len(DIFFERENCE)
         record |= {f"{rate}_{part}": value for part, value in zip(DIFFERENCE, values, strict=True)}
     record["eer"] = metrics.mean(metrics.repeat_equal_error_rates(run.outcomes))
     return record | {"against": None if baseline is run else against}
